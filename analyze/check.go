@@ -53,7 +53,7 @@ func CheckMessages(trace *schema.Trace, visit func(sent, received Moment)) (*Rep
 }
 
 type messageVisitor struct {
-	ledger.Indifferent
+	ledger.NopObserver
 	visit func(sent, received Moment)
 }
 

@@ -129,7 +129,7 @@ func (o sliceOutput) Write(event *schema.Event) error { return o.enqueue(event) 
 
 func (sliceOutput) CopyPayload(start, _ int64) (int64, error) { return start, nil }
 
-func (o sliceOutput) WritePayload(data []byte) (int64, error) { return o.Queue.AddAside(data), nil }
+func (o sliceOutput) WritePayload(data []byte) (int64, error) { return o.Queue.AddSynthetic(data), nil }
 
 func (o sliceOutput) Bytes(start, length int64) ([]byte, error) {
 	if data := o.Queue.Payload(start, length); data != nil {

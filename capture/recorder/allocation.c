@@ -109,7 +109,7 @@ void allocation_drop_freed(void) {
 
 /* Brings the list of GPU allocations up to date at an address. An address that is reused after a free gets
  * a new allocation. */
-APART static void discover(uintptr_t address) {
+NOINLINE static void discover(uintptr_t address) {
     if (allocations_gpu.count > 0 && !device_each_freed(drop_if_freed))
         drop_all_freed();
     const struct device_range *found = device_find(address);
@@ -137,7 +137,7 @@ void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh) {
         device_find(start));
 }
 
-APART static const struct allocation *search(uintptr_t address) {
+NOINLINE static const struct allocation *search(uintptr_t address) {
     const struct allocation *allocation = find_in(&allocations_private, address);
     if (!allocation)
         allocation = find_in(&allocations_rma, address);

@@ -12,7 +12,7 @@ enum {
     MAX_VERSIONS = 8, /* after so many changes, only urgent readings are made */
 };
 
-APART static void measure_segments(struct buffer *buffer) {
+NOINLINE static void measure_segments(struct buffer *buffer) {
     int64_t distinct = buffer->listed ? buffer->segment_count : MIN(buffer->segment_count, 1);
     __int128 size = 0;
     for (int64_t i = 0; i < distinct; i++) {
@@ -98,7 +98,7 @@ static void remember(struct buffer *buffer, uint64_t digest) {
         buffer->seen.read_at = recorder_clock();
 }
 
-APART FLATTEN static void begin_source(struct buffer *buffer, bool new_site) {
+NOINLINE FLATTEN static void begin_source(struct buffer *buffer, bool new_site) {
     uint64_t digest;
     if (observe_payload(buffer, buffer->size, MARK_INITIAL, buffer->budget, TRUST_IN_USE, &digest)) {
         remember(buffer, digest);
@@ -106,7 +106,7 @@ APART FLATTEN static void begin_source(struct buffer *buffer, bool new_site) {
     }
 }
 
-APART FLATTEN static void begin_destination(struct buffer *buffer, bool blocking) {
+NOINLINE FLATTEN static void begin_destination(struct buffer *buffer, bool blocking) {
     enum trust trust = trust_in_destination(buffer, TRUST_IN_USE);
     guard_bytes_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
@@ -123,7 +123,7 @@ APART FLATTEN static void begin_destination(struct buffer *buffer, bool blocking
     buffer->seen.known_from_start = true;
 }
 
-APART static uintptr_t first_byte(const struct buffer *buffer) {
+NOINLINE static uintptr_t first_byte(const struct buffer *buffer) {
     struct segment segment = buffer->first;
     for (int64_t i = 0; buffer->listed && (i == 0 || segment_size(&segment) == 0); i++)
         segment = buffer->listed[i];
@@ -132,10 +132,10 @@ APART static uintptr_t first_byte(const struct buffer *buffer) {
 
 /* Finds out what kind of memory the buffer is in, and whether it is contiguous. For host memory, the
  * result holds for every operation that reuses this buffer. */
-APART static void classify_memory(struct buffer *buffer) {
+NOINLINE static void classify_memory(struct buffer *buffer) {
     bool is_one_run = buffer->segment_count == 1 && !buffer->listed && segment_is_dense(&buffer->first);
     uintptr_t start = is_one_run ? buffer->first.address + buffer->first.type->low : first_byte(buffer);
-    device_settle(start);
+    device_await_null_stream(start);
     buffer->memory = device_memory_at(start);
     buffer->run = is_one_run && buffer->memory < MEMORY_MANAGED ? start : 0;
     buffer->seen.unsettled = device_work_may_write(buffer->memory);
@@ -183,7 +183,7 @@ static bool should_reread_source(const struct buffer *source, enum urgency *urge
            (*urgency == WATCH_URGENTLY && source->size <= BUFFER_MAX_HISTORY && source->budget != BUDGET_RMA);
 }
 
-APART FLATTEN static void write_change(struct buffer *buffer, struct observation *now, enum trust trust) {
+NOINLINE FLATTEN static void write_change(struct buffer *buffer, struct observation *now, enum trust trust) {
     bool is_source = buffer->side != SIDE_RECV;
     /* Only for a source is it worth the system calls to ask whether other threads ran. A destination is
      * meant to change. */
@@ -204,7 +204,7 @@ APART FLATTEN static void write_change(struct buffer *buffer, struct observation
         observe_write(buffer, now, marks, budget);
 }
 
-APART FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
+NOINLINE FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     bool is_source = buffer->side != SIDE_RECV;
     if (!is_observable(buffer) || buffer->read_once || buffer->seen.unreadable ||
         buffer->seen.boundary == recorder.boundary ||
@@ -254,12 +254,12 @@ static unsigned final_marks(const struct buffer *buffer, uint64_t digest) {
 
 /* For a message whose length is within VERBATIM_SIZES while that of its receive buffer is not, so that
  * buffer_begin skipped the buffer. */
-RARE static void locate_unobserved(struct buffer *buffer) {
+COLD static void locate_unobserved(struct buffer *buffer) {
     buffer->memory = device_memory_at(first_byte(buffer));
     buffer->has_offset = observe_has_offset(buffer);
 }
 
-APART FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {
+NOINLINE FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {
     received = MIN(received, buffer->size);
     if (!wants_bytes(buffer, buffer->may_be_short ? received : buffer->size))
         return;
@@ -290,7 +290,7 @@ APART FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {
     buffer->seen.known = received == buffer->size;
 }
 
-APART bool buffer_watch_late(struct buffer *buffer) {
+NOINLINE bool buffer_watch_late(struct buffer *buffer) {
     uint64_t digest;
     /* The function that owned this stack buffer has returned, so the recorder or the library now uses that
      * memory. */

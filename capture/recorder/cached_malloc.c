@@ -29,7 +29,7 @@ static void keep(struct block *block) {
 
 /* Allocates a batch of blocks and returns one. Allocated singly, they would spread the program's own small
  * allocations over many more pages, and a library may limit how many pages it registers. */
-APART static struct block *allocate_batch(size_t grains) {
+NOINLINE static struct block *allocate_batch(size_t grains) {
     for (size_t bytes = 2 * grains * GRAIN; bytes <= BATCH; bytes += grains * GRAIN)
         keep(allocate(grains));
     return allocate(grains);
@@ -51,7 +51,7 @@ void *cached_calloc(size_t count, size_t size) {
 
 /* Empties all free lists. Otherwise the sizes of an earlier phase of the program would crowd out those of
  * the current one. */
-RARE static void free_all(void) {
+COLD static void free_all(void) {
     for (struct block **list = kept; list < kept + SIZES; list++)
         while (*list) {
             struct block *block = *list;

@@ -46,7 +46,7 @@ static void write_entry(struct call *call) {
     event_enter(&call->event);
 }
 
-APART static void write_entry_if_missing(struct call *call) {
+NOINLINE static void write_entry_if_missing(struct call *call) {
     if (!call->event.seq)
         write_entry(call);
 }
@@ -74,20 +74,20 @@ static bool may_synchronise(const struct call *call) {
     case KIND_FINALIZE:
         return !recorder.at_exit;
     default:
-        return call->may_see_all || call->window != NO_WINDOW;
+        return call->may_observe_any_window || call->window != NO_WINDOW;
     }
 }
 
 /* Rereads pending transfers and, if the call may synchronise, recently completed transfers and windows. It
  * does so once for each boundary. */
-APART static void observe_surroundings(struct call *call) {
+NOINLINE static void observe_surroundings(struct call *call) {
     if (recorder.level == LEVEL_NONE || call->nested || call->enqueues ||
         call->observed_at == recorder.boundary)
         return;
     call->observed_at = recorder.boundary;
     transfers_watch();
     /* A poll skips the rest, except at the exit of one that succeeded and at the start of a run of polls. */
-    bool starts_polling = call->may_see_all && call->event.seq && !recorder.at_exit;
+    bool starts_polling = call->may_observe_any_window && call->event.seq && !recorder.at_exit;
     bool polling = call->operation->form == FORM_POLL && (!recorder.at_exit || call->failed_poll);
     if (!may_synchronise(call) || (polling && !starts_polling))
         return;
@@ -96,7 +96,7 @@ APART static void observe_surroundings(struct call *call) {
         return;
     bool completes_at_origin =
         call->operation->variant == VARIANT_FLUSH || call->operation->variant == VARIANT_FLUSH_LOCAL;
-    if (call->may_see_all && window_snapshot_afford_all(polling || call->only_polls))
+    if (call->may_observe_any_window && window_snapshot_afford_all(polling || call->only_polls))
         window_snapshot_take(EVERY_WINDOW);
     else if (call->window != NO_WINDOW || !completes_at_origin)
         window_snapshot_take(call->window);
@@ -114,7 +114,8 @@ static bool may_progress_others(const struct call *call) {
 void call_observe_surroundings(struct call *call) {
     if (may_progress_others(call))
         transfers_watch_guard_bytes_and_arrival();
-    if (evidence_has_spare_reads() || call->window != NO_WINDOW || call->may_see_all || transfers_have_late())
+    if (evidence_has_spare_reads() || call->window != NO_WINDOW || call->may_observe_any_window ||
+        transfers_have_late())
         observe_surroundings(call);
 }
 
@@ -164,7 +165,7 @@ FLATTEN static void enter(void *context) {
     if (journal_should_flush_early() && waits_for_peers(call))
         journal_flush();
     threads_notice_idle();
-    if (call->instant)
+    if (call->is_callback)
         recorder.at_exit = false;
     else
         cross_boundary(call, false);
@@ -174,16 +175,16 @@ FLATTEN static void enter(void *context) {
     if (!call->event.descriptor && call->handler->describe)
         call->handler->describe(call);
     if (call->key)
-        descriptor_keep(call);
-    if (call->vary)
-        call->vary(call);
+        descriptor_store(call);
+    if (call->per_call)
+        call->per_call(call);
     if (defers_entry(call))
         evidence_before_write = write_entry_of_poll;
     else if (!call->event.seq)
         write_entry(call);
     if (call->handler->enter)
         call->handler->enter(call);
-    if (!call->instant)
+    if (!call->is_callback)
         call_observe_surroundings(call);
     evidence_before_write = NULL;
     if (kind == KIND_ABORT)
@@ -220,7 +221,7 @@ FLATTEN static void leave(void *context) {
         event_extend_poll_run();
     /* The program's callback runs next, so a change before the outer call returns must not be blamed on
      * the library. */
-    if (call->instant && !call->nested)
+    if (call->is_callback && !call->nested)
         recorder.boundary++;
     if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->nested)
         job_leave(call->operation->layer);

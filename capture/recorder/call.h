@@ -31,7 +31,7 @@ struct call {
     const struct handler *handler;
     /* Does the part of `describe` that differs between repeats of a call. It always runs, whereas
      * `describe` is skipped for a call that is filled in from a cached descriptor. */
-    void (*vary)(struct call *);
+    void (*per_call)(struct call *);
     word *arguments; /* a handler may replace one */
     uintptr_t return_address;
     const void *frame;    /* the wrapper's */
@@ -46,12 +46,12 @@ struct call {
      * have no parent. */
     struct call *parent;
     bool nested;
-    bool enqueues;  /* it only puts work on a GPU stream */
-    bool instant;   /* it stands for a callback from the library, and so has only an exit */
-    int64_t window; /* the window of which this rank must take a snapshot, or NO_WINDOW */
+    bool enqueues;    /* it only puts work on a GPU stream */
+    bool is_callback; /* it stands for a callback from the library, and so has only an exit */
+    int64_t window;   /* the window of which this rank must take a snapshot, or NO_WINDOW */
     /* The program may learn of a write to any window here, but such calls are too frequent for a snapshot at
      * each. */
-    bool may_see_all;
+    bool may_observe_any_window;
     bool only_polls; /* the program can learn of such a write only by polling its memory after the call */
 
     struct transfer *transfer;

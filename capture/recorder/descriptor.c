@@ -44,9 +44,9 @@ static void drop(struct descriptor **list) {
 
 void descriptors_outdate(void) { are_outdated = true; }
 
-APART void descriptors_drop_typed(void) { drop(&typed); }
+NOINLINE void descriptors_drop_typed(void) { drop(&typed); }
 
-RARE static void drop_all(void) {
+COLD static void drop_all(void) {
     drop(&untyped);
     drop(&typed);
     are_outdated = false;
@@ -66,7 +66,7 @@ static bool was_seen(uint64_t key) {
     return has_bits;
 }
 
-bool descriptor_recall(struct call *call, uint64_t key) {
+bool descriptor_lookup(struct call *call, uint64_t key) {
     /* With a GPU, each call must check whether its buffer is still in the same allocation. */
     if (device_may_exist())
         return false;
@@ -95,7 +95,7 @@ static bool fits(const struct call *call) {
     return !is_long && call->event.arg_count == 0 && call->output_count <= MAX_OUTPUTS;
 }
 
-APART void descriptor_keep(struct call *call) {
+NOINLINE void descriptor_store(struct call *call) {
     static uint64_t last_serial;
     if (!fits(call))
         return;

@@ -19,10 +19,10 @@ static inline uint64_t descriptor_key_part(int place, uint64_t first, uint64_t s
 
 /* Fills in a call from its descriptor. If there is none, it returns false, and sets call->key if the call
  * has been seen before and so is worth caching. */
-bool descriptor_recall(struct call *call, uint64_t key);
+bool descriptor_lookup(struct call *call, uint64_t key);
 
 /* Caches the descriptor of a call that has a key and has just been described. */
-void descriptor_keep(struct call *call);
+void descriptor_store(struct call *call);
 
 /* Invalidates all descriptors, because a handle or an address may have changed its meaning. */
 void descriptors_outdate(void);

@@ -58,7 +58,7 @@ const int64_t *event_list(const struct event *event, enum role role, size_t *len
 
 /* A journal records the name of each operation number that it uses, so that the table may change between
  * releases. */
-RARE static void write_name(int64_t operation) {
+COLD static void write_name(int64_t operation) {
     const char *name = operations[operation].name;
     journal_append(RECORD_NAME, &operation, sizeof operation, name, strlen(name));
 }
@@ -70,7 +70,7 @@ static uint32_t thread_number(void) {
     return from_one - 1;
 }
 
-APART static void write_long_entry(const struct event *event, int64_t time) {
+NOINLINE static void write_long_entry(const struct event *event, int64_t time) {
     struct {
         struct journal_entry entry;
         int64_t values[FIELD_COUNT];
@@ -114,7 +114,7 @@ void event_returned(void) {
     evidence_refill();
 }
 
-APART static void write_long_exit(const struct event *event, int result, uintptr_t failed_poll_place) {
+NOINLINE static void write_long_exit(const struct event *event, int result, uintptr_t failed_poll_place) {
     struct journal_exit exit = {event->seq, return_time, failed_poll_place != 0, result,
                                 event->field[FIELD_HANDLE]};
     struct journal_exit *record = journal_write(RECORD_EXIT, &exit, sizeof exit);
@@ -139,7 +139,7 @@ void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
 }
 
 /* Writes a completion that does not fit RECORD_SHORT_COMPLETION. */
-APART static void write_wide_completion(const struct journal_completion *completion) {
+NOINLINE static void write_wide_completion(const struct journal_completion *completion) {
     struct short_fields fields = {.overflow = completion->outcome != OUTCOME_DONE ||
                                               completion->tag != (int32_t)completion->tag};
     short_fields_add(&fields, events.last_seq - completion->request, STATUS_AGE_BITS);
@@ -174,12 +174,12 @@ void event_extend_poll_run(void) {
 
 int64_t event_new_handle(void) { return ++last_handle; }
 
-APART void event_define(struct event *definition) {
+NOINLINE void event_define(struct event *definition) {
     write_entry(definition, recorder.now);
     cached_free(definition->args);
 }
 
-APART void event_undefine(int64_t handle) {
+NOINLINE void event_undefine(int64_t handle) {
     event_define(&(struct event){.operation = OPERATION_verbatim_release, .field[FIELD_HANDLE] = handle});
 }
 

@@ -31,7 +31,7 @@ static struct kept {
     int64_t chapter; /* an earlier chapter may be discarded, so its bytes cannot be shared */
 } kept[KEPT_SLOTS];
 
-RARE static void refill(struct budget *budget) {
+COLD static void refill(struct budget *budget) {
     int64_t milliseconds = (recorder.now - budget->updated) / MILLISECOND;
     budget->updated += milliseconds * MILLISECOND;
     budget_add(budget, milliseconds * budget->per_millisecond);
@@ -130,8 +130,8 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
 }
 
 /* Writes the bytes unless they were kept recently. Returns their offset in the payloads, or NO_DATA. */
-APART FLATTEN static int64_t keep(uint64_t digest, int64_t length, struct segment segment, int64_t start,
-                                  enum trust trust, enum budget_kind budget) {
+NOINLINE FLATTEN static int64_t keep(uint64_t digest, int64_t length, struct segment segment, int64_t start,
+                                     enum trust trust, enum budget_kind budget) {
     uint64_t slot = digest & ((length < DIGEST_BLOCK ? SLOTS_FOR_SHORT : KEPT_SLOTS) - 1);
     struct kept *earlier = length >= SHORTEST_SHARED ? &kept[slot] : NULL;
     if (earlier && earlier->digest == digest && earlier->length == length &&
@@ -182,7 +182,7 @@ static struct {
     uint64_t step;
 } last_long_snapshot;
 
-APART static void write_long(struct journal_snapshot snapshot) {
+NOINLINE static void write_long(struct journal_snapshot snapshot) {
     journal_write(RECORD_SNAPSHOT, &snapshot, sizeof snapshot);
     last_long_snapshot.owner = snapshot.owner;
     last_long_snapshot.step = recorder.steps;
@@ -190,7 +190,7 @@ APART static void write_long(struct journal_snapshot snapshot) {
 
 /* Writes which blocks of a window were read, in one word if possible, since one window snapshot has many
  * such ranges. */
-APART static void write_covered(struct journal_snapshot snapshot) {
+NOINLINE static void write_covered(struct journal_snapshot snapshot) {
     bool has_known_owner =
         last_long_snapshot.owner == snapshot.owner && last_long_snapshot.step == recorder.steps;
     struct short_fields fields = {.overflow =

@@ -120,7 +120,7 @@ static int64_t reversed_size(const struct file_view *view, const struct layout *
 void file_sums_take(struct file_sums *sums, const struct file_view *view, int64_t start,
                     const struct segment *buffer, int64_t length, enum trust trust) {
     *sums = (struct file_sums){.taken = length == 0, .length = length, .cell_size = SMALLEST_CELL};
-    int64_t end = file_view_reach(view, start, length);
+    int64_t end = file_view_end_offset(view, start, length);
     if (end == UNKNOWN_OFFSET)
         return;
     /* Widen the cells until their number is in proportion to the bytes, which matters for a sparse access. */

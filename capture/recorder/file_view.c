@@ -49,7 +49,7 @@ int64_t file_view_offset(const struct file_view *view, int64_t start) {
     return offset;
 }
 
-int64_t file_view_reach(const struct file_view *view, int64_t start, int64_t length) {
+int64_t file_view_end_offset(const struct file_view *view, int64_t start, int64_t length) {
     const struct layout *type = view->filetype;
     bool is_known = start != UNKNOWN_OFFSET && view->displacement != UNKNOWN_OFFSET && type;
     if (!is_known || length <= 0 || type->size == 0 || !type->ascending || type->low < 0)
@@ -80,7 +80,7 @@ int64_t file_view_end(const struct file_view *view, int64_t size) {
     if (!view->etype || view->etype->size == 0 || !type || type->extent < MAX(type->size, 1))
         return UNKNOWN_OFFSET;
     int64_t enough = (MAX(size - view->displacement, 0) / type->extent + 1) * type->size;
-    if (file_view_reach(view, 0, enough) == UNKNOWN_OFFSET)
+    if (file_view_end_offset(view, 0, enough) == UNKNOWN_OFFSET)
         return UNKNOWN_OFFSET;
     int64_t unit = view->etype->size;
     return (file_view_bytes_below(view, 0, enough, size) + unit - 1) / unit * unit;

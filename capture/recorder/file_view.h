@@ -25,10 +25,10 @@ int64_t file_view_advance(const struct file_view *view, int64_t start, int64_t e
 
 /* Returns the file offset after the last byte of a range of the view. It is UNKNOWN_OFFSET if the range is
  * empty or its offsets do not ascend. */
-int64_t file_view_reach(const struct file_view *view, int64_t start, int64_t length);
+int64_t file_view_end_offset(const struct file_view *view, int64_t start, int64_t length);
 
-/* These accept only a range for which file_view_reach is known. The second counts its bytes before a file
- * offset. */
+/* These accept only a range for which file_view_end_offset is known. The second counts its bytes before a
+ * file offset. */
 int64_t file_view_offset(const struct file_view *view, int64_t start);
 int64_t file_view_bytes_below(const struct file_view *view, int64_t start, int64_t length, int64_t offset);
 bool file_view_walk(const struct file_view *view, int64_t start, int64_t length, pack_visitor *visit,

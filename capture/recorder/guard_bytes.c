@@ -55,7 +55,7 @@ static bool is_ascending(const struct segment *segment) {
 
 /* Fills `runs` in order of address, so that no byte of the payload lies between two of them, and finds the
  * bounds of the whole buffer. Returns false if the type has padding, which a library may write. */
-APART static bool list_runs(const struct buffer *buffer, struct run *bounds) {
+NOINLINE static bool list_runs(const struct buffer *buffer, struct run *bounds) {
     runs.count = 0;
     bool one_read_serves = buffer->memory < MEMORY_MANAGED || buffer_span(buffer) <= DEVICE_VIEW;
     runs.limit = one_read_serves && evidence_keeps_bytes(BUDGET_CONTEXT) ? MANY_RUNS : FEW_RUNS;
@@ -95,7 +95,7 @@ static void add_range(struct guard_bytes *guards, uintptr_t edge, uintptr_t limi
     range->precedes_payload = precedes_payload;
 }
 
-APART static void find_ranges(struct buffer *buffer) {
+NOINLINE static void find_ranges(struct buffer *buffer) {
     struct guard_bytes *guards = &buffer->guards;
     guard_bytes_release(guards);
     struct run bounds = {buffer->run, buffer->run + buffer->size};
@@ -145,7 +145,7 @@ static void copy_initial_contents(struct buffer *buffer, int64_t start, int64_t 
 /* Updates the copy at an expected end with what the program stores between calls. A byte that changes
  * inside a call keeps its old value in the copy: only at completion is the message's length known, and so
  * whether that was a stray write. */
-APART static void watch_expected_end(struct buffer *buffer, enum trust trust) {
+NOINLINE static void watch_expected_end(struct buffer *buffer, enum trust trust) {
     struct room *room = buffer->guards.room;
     int64_t length = room->end - room->start;
     const unsigned char *bytes = memory_view_on_host(buffer->run + room->start, length, trust);
@@ -193,9 +193,9 @@ static uint64_t differing_bytes(const unsigned char *a, const unsigned char *b, 
 }
 
 /* Writes a snapshot of a range if it differs from `before` in bytes that have no other known writer. */
-APART static void write_change(const struct buffer *buffer, const struct guard_range *range,
-                               const unsigned char *before, const unsigned char *bytes, unsigned marks,
-                               bool inside_payload) {
+NOINLINE static void write_change(const struct buffer *buffer, const struct guard_range *range,
+                                  const unsigned char *before, const unsigned char *bytes, unsigned marks,
+                                  bool inside_payload) {
     unsigned char now[HEAD_SIZE]; /* a thread may be changing the bytes */
     memcpy(now, bytes, range->length);
     uint64_t changed = 0;
@@ -259,7 +259,7 @@ static void watch_range(struct buffer *buffer, struct guard_range *range, const 
     }
 }
 
-APART FLATTEN static void watch_scattered(struct buffer *buffer, enum trust trust) {
+NOINLINE FLATTEN static void watch_scattered(struct buffer *buffer, enum trust trust) {
     struct guard_bytes *guards = &buffer->guards;
     bool is_copied_whole =
         guards->has_gaps || buffer->memory == MEMORY_MANAGED || buffer->size < DEVICE_KERNEL_FROM;

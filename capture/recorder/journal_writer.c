@@ -108,7 +108,7 @@ void journal_commit(void) {
     __atomic_store_n(&journal.ring->end, journal_position(), __ATOMIC_RELEASE);
 }
 
-RARE void journal_flush(void) {
+COLD void journal_flush(void) {
     write_to_file(journal.ring->bytes, journal.used);
     __atomic_store_n(&journal.ring->base, journal_position(), __ATOMIC_RELEASE);
     journal.used = 0;
@@ -120,7 +120,7 @@ bool journal_should_flush_early(void) {
     return recorder.now >= aligned_flush_time && journal.used >= JOURNAL_RING_BYTES / 8;
 }
 
-RARE void journal_prepare_for_abort(void) {
+COLD void journal_prepare_for_abort(void) {
     journal_commit();
     journal_flush();
     /* A batch system is about to kill every rank's verbatim-guard too, so give those time for one more
@@ -130,7 +130,7 @@ RARE void journal_prepare_for_abort(void) {
         nanosleep(&(struct timespec){JOURNAL_TAIL_SECONDS, 300 * 1000 * 1000}, NULL);
 }
 
-RARE static void end_chapter(void) {
+COLD static void end_chapter(void) {
     journal_flush();
     uint64_t position = journal_position();
     chapter_end = position + chapter_length();
@@ -163,8 +163,8 @@ static void append_bytes(const void *bytes, size_t length) {
     }
 }
 
-APART static void append(enum journal_record type, const void *head, size_t head_length, const void *tail,
-                         size_t tail_length) {
+NOINLINE static void append(enum journal_record type, const void *head, size_t head_length, const void *tail,
+                            size_t tail_length) {
     size_t length = head_length + tail_length;
     uint64_t first = length << JOURNAL_LENGTH_SHIFT | type, zeros = 0;
     if (length <= JOURNAL_RING_BYTES / 2) {

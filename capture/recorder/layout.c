@@ -173,7 +173,7 @@ struct layout *layout_hold(struct layout *layout) {
     return layout;
 }
 
-APART static void destroy(struct layout *layout) {
+NOINLINE static void destroy(struct layout *layout) {
     event_undefine(layout->id);
     for (size_t i = 0; i < layout->piece_count; i++)
         layout_release(layout->pieces[i].type);

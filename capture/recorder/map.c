@@ -19,7 +19,7 @@ static struct map_slot *find(const struct map *map, uint64_t key) {
 
 void *map_get(const struct map *map, uint64_t key) { return map->count ? find(map, key)->value : NULL; }
 
-RARE static void grow(struct map *map) {
+COLD static void grow(struct map *map) {
     struct map larger = {.count = map->count, .capacity = MAX(2 * map->capacity, 256)};
     larger.slots = recorder_allocate(larger.capacity, sizeof *larger.slots);
     for (size_t i = 0; i < map->capacity; i++)

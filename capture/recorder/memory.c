@@ -37,7 +37,7 @@ static struct range whole_stack(void) {
     return stack;
 }
 
-APART bool memory_is_below_frame(uintptr_t address, const void *frame) {
+NOINLINE bool memory_is_below_frame(uintptr_t address, const void *frame) {
     struct range stack = whole_stack();
     /* An unlimited stack is reported to reach down to the heap, which may have grown since. So only 64 MiB
      * count. */
@@ -75,7 +75,7 @@ static bool is_plain(uintptr_t start, size_t length) {
            holds(stack_range(), start, length) || holds(executable_range(), start, length);
 }
 
-APART bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
+NOINLINE bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
 
 /* A cache of the pages that have been probed, since one step reads a small buffer and its guard bytes
  * several times. */
@@ -97,7 +97,7 @@ static bool was_probed(uintptr_t page, enum trust trust) {
 }
 
 /* Checks that the pages from `first` to `last` are mapped, by a safe copy of one byte of each. */
-APART static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
+NOINLINE static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
     static char bytes[PAGES_PER_PROBE];
     size_t count = (last - first) / MEMORY_PAGE + 1;
     bool is_known_mapped = trust == TRUST_IN_USE && is_plain(first, last + 1 - first);
@@ -112,7 +112,7 @@ APART static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
     return true;
 }
 
-APART static bool probe_range(uintptr_t start, size_t length, enum trust trust) {
+NOINLINE static bool probe_range(uintptr_t start, size_t length, enum trust trust) {
     if (length == 0 || trust == TRUST_GUARDED)
         return true;
     if (trust == TRUST_NONE || start < MEMORY_PAGE || start + length < start)

@@ -50,8 +50,8 @@ static bool is_payload_reading(const struct buffer *buffer, unsigned marks) {
     return marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
 }
 
-APART static bool take_segments(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
-                                struct observation *taken) {
+NOINLINE static bool take_segments(const struct buffer *buffer, int64_t length, unsigned marks,
+                                   enum trust trust, struct observation *taken) {
     bool is_data = is_payload_reading(buffer, marks);
     if (buffer->segment_count == 1) {
         struct segment segment = buffer_segment(buffer, 0);
@@ -88,8 +88,8 @@ static void take_guarded(void *context) {
 
 /* Reads a contiguous buffer in place, under the fault handler. A safe copy would take longer than the
  * digest itself, and probing each page a good part of that. */
-APART static bool take_in_place(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
-                                struct observation *taken) {
+NOINLINE static bool take_in_place(const struct buffer *buffer, int64_t length, unsigned marks,
+                                   enum trust trust, struct observation *taken) {
     bool must_copy = IS_SANITIZED && trust == TRUST_NONE;
     if (must_copy || !fault_handler_read(buffer->run, length, take_guarded,
                                          &(struct reading){buffer, length, marks, taken}))
@@ -122,7 +122,7 @@ void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[
 }
 
 /* Writes the digest of each block of a long payload, so that the checker can locate a difference. */
-APART static void write_blocks(struct journal_snapshot block, const struct observation *taken) {
+NOINLINE static void write_blocks(struct journal_snapshot block, const struct observation *taken) {
     int64_t size = observe_block_size(taken->length);
     for (block.offset = 0; taken->length > size && block.offset < taken->length; block.offset += size) {
         block.length = MIN(taken->length - block.offset, size);
@@ -168,8 +168,8 @@ static void write_only_segment(const struct buffer *buffer, const struct observa
         access_write_sketch(buffer, marks);
 }
 
-APART static void write_segments(const struct buffer *buffer, const struct observation *taken, unsigned marks,
-                                 enum budget_kind budget) {
+NOINLINE static void write_segments(const struct buffer *buffer, const struct observation *taken,
+                                    unsigned marks, enum budget_kind budget) {
     if (buffer->segment_count <= MAX_UNFOLDED || buffer->fold_rank == NO_PEER ||
         evidence_keeps_bytes(budget)) {
         for (int64_t i = 0; i < buffer->segment_count; i++)
@@ -204,12 +204,12 @@ bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks
     return true;
 }
 
-APART bool observe_again(const struct buffer *buffer, unsigned marks, enum budget_kind budget,
-                         enum trust trust, uint64_t *digest) {
+NOINLINE bool observe_again(const struct buffer *buffer, unsigned marks, enum budget_kind budget,
+                            enum trust trust, uint64_t *digest) {
     return observe_payload(buffer, buffer->size, marks, budget, trust, digest);
 }
 
-APART bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest) {
+NOINLINE bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest) {
     struct observation taken;
     if (!observe_take(buffer, buffer->size, 0, trust, &taken))
         return false;
@@ -217,14 +217,14 @@ APART bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_
     return true;
 }
 
-RARE void observe_unreadable(const struct buffer *buffer, unsigned marks) {
+COLD void observe_unreadable(const struct buffer *buffer, unsigned marks) {
     struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_PAYLOAD, marks | MARK_UNREADABLE);
     evidence_write(&snapshot);
 }
 
 /* Writes a snapshot of the first `length` bytes of a segment, after moving the segment by `offset` bytes. */
-APART static void write_context(const struct buffer *buffer, enum part part, struct segment segment,
-                                int64_t offset, int64_t length) {
+NOINLINE static void write_context(const struct buffer *buffer, enum part part, struct segment segment,
+                                   int64_t offset, int64_t length) {
     struct journal_snapshot snapshot =
         observe_snapshot_of(buffer, part, buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
     snapshot.offset = offset;
@@ -269,7 +269,7 @@ bool observe_has_offset(const struct buffer *buffer) {
 }
 
 /* Writes the heads at the addresses that a library would use if it lost an offset or ignored the datatype. */
-APART static void write_other_heads(const struct buffer *buffer, int64_t size) {
+NOINLINE static void write_other_heads(const struct buffer *buffer, int64_t size) {
     const struct segment *segment = &buffer->first;
     int64_t length = MIN(size, HEAD_SIZE);
     uintptr_t low = buffer->run ?: segment_low(segment);
@@ -292,7 +292,7 @@ static void write_heads(const struct buffer *buffer, int64_t size) {
         write_other_heads(buffer, size);
 }
 
-APART static void write_guard_bytes(const struct buffer *buffer) {
+NOINLINE static void write_guard_bytes(const struct buffer *buffer) {
     const struct segment *segment = &buffer->first;
     uintptr_t low = segment_low(segment), high = segment_high(segment);
     int64_t before = MIN(low % MEMORY_PAGE, HEAD_SIZE), after = MIN(-high % MEMORY_PAGE, HEAD_SIZE);

@@ -38,12 +38,12 @@ static void queue_reads(const struct buffer *buffer, enum moment moment) {
         device_queue_view(allocation->start, MIN(buffer->size, HEAD_SIZE));
 }
 
-APART void read_ahead_buffer(const struct buffer *buffer, enum moment moment) {
+NOINLINE void read_ahead_buffer(const struct buffer *buffer, enum moment moment) {
     queue_reads(buffer, moment);
     device_read_queued();
 }
 
-APART void read_ahead_transfers(struct transfer *const *transfers, int64_t count, enum moment moment) {
+NOINLINE void read_ahead_transfers(struct transfer *const *transfers, int64_t count, enum moment moment) {
     for (int64_t i = 0; i < count; i++)
         for (enum side side = SIDE_SEND; transfers[i] && transfers[i]->active && side <= SIDE_RECV; side++)
             queue_reads(&transfers[i]->buffers[side], moment);

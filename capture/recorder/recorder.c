@@ -67,7 +67,7 @@ static void stop(const char *cause) {
     }
 }
 
-RARE void recorder_fail(const char *format, ...) {
+COLD void recorder_fail(const char *format, ...) {
     char cause[800];
     va_list arguments;
     va_start(arguments, format);
@@ -78,14 +78,14 @@ RARE void recorder_fail(const char *format, ...) {
     FAIL_STEP();
 }
 
-APART void *recorder_allocate(size_t count, size_t size) {
+NOINLINE void *recorder_allocate(size_t count, size_t size) {
     void *memory = calloc(MAX(count, 1), size);
     if (!memory)
         recorder_fail("out of memory");
     return memory;
 }
 
-APART void *recorder_resize(void *items, size_t count, size_t size) {
+NOINLINE void *recorder_resize(void *items, size_t count, size_t size) {
     void *memory = reallocarray(items, MAX(count, 1), size);
     if (!memory)
         recorder_fail("out of memory");
@@ -122,7 +122,7 @@ static void back_off(unsigned tries) {
 }
 
 /* The slow path: takes the spin lock, and revokes the bias if it is still there. */
-APART static bool await_lock(void) {
+NOINLINE static bool await_lock(void) {
     /* This thread still holds the lock, so a signal handler has jumped out of a step and left it half
      * done. */
     if (recorder_lock_is_mine) {
@@ -213,7 +213,7 @@ static void after_fork_in_child(void) {
         recorder_unlock();
 }
 
-RARE static void start(void) {
+COLD static void start(void) {
     const char *folder = settings_text("VERBATIM_DIR", NULL);
     if (!folder)
         recorder_fail("VERBATIM_DIR is not set");
@@ -234,7 +234,7 @@ RARE static void start(void) {
     manifest_describe_process();
 }
 
-RARE static void start_as_child(void) {
+COLD static void start_as_child(void) {
     safe_copy_start();
     journal_open(recorder.folder);
     recorder.state = STATE_RECORDING;
@@ -242,7 +242,7 @@ RARE static void start_as_child(void) {
     journal_note("parent_pid", "%d", getppid());
 }
 
-RARE static bool start_if_due(void) {
+COLD static bool start_if_due(void) {
     if (recorder.state == STATE_UNSTARTED)
         start();
     else if (recorder.state == STATE_FORKED)
@@ -280,7 +280,7 @@ FLATTEN static bool run(void (*step)(void *), void *context, bool keeps_lock) {
 
 bool recorder_run(void (*step)(void *), void *context) { return run(step, context, false); }
 
-RARE void recorder_finish(const char *ending) {
+COLD void recorder_finish(const char *ending) {
     kernels_collect();
     journal_note("ending", "%s", ending);
     journal_close();

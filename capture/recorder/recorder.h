@@ -18,11 +18,11 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* For speed, FLATTEN inlines all that a function calls, except functions that are marked APART (long) or
- * RARE (seldom run). */
+/* For speed, FLATTEN inlines all that a function calls, except functions that are marked NOINLINE (long) or
+ * COLD (seldom run). */
 #define FLATTEN __attribute__((flatten))
-#define APART __attribute__((noinline))
-#define RARE __attribute__((noinline, cold))
+#define NOINLINE __attribute__((noinline))
+#define COLD __attribute__((noinline, cold))
 
 /* Zeroes memory whose size is a constant. For a plain memset, the compiler would use a string instruction
  * that is slow to start. It still does if the size exceeds the 20 cache lines that are unrolled here. */

@@ -49,7 +49,7 @@ static size_t gather_through_pipe(char *to, const struct iovec *runs, size_t cou
 /* Copies with process_vm_writev, so that the program's memory is the local side of the call. The kernel
  * must pin the remote side, which it cannot do for a driver's mapping, such as XPMEM's or a GPU's pinned
  * memory. */
-RARE static size_t kernel_copy(void *to, const struct iovec *runs, size_t count) {
+COLD static size_t kernel_copy(void *to, const struct iovec *runs, size_t count) {
     struct iovec whole = {to, 0};
     for (size_t i = 0; i < count; i++)
         whole.iov_len += runs[i].iov_len;
@@ -58,7 +58,7 @@ RARE static size_t kernel_copy(void *to, const struct iovec *runs, size_t count)
     return forbidden ? gather_through_pipe(to, runs, count) : (size_t)MAX(copied, 0);
 }
 
-RARE static bool kernel_gather(char *to, const struct runs *list, size_t count) {
+COLD static bool kernel_gather(char *to, const struct runs *list, size_t count) {
     static struct iovec batch[KERNEL_RUNS];
     size_t batched = 0, bytes = 0;
     for (const struct runs *runs = list; runs < list + count; runs++)

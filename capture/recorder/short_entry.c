@@ -32,7 +32,7 @@ static inline void set(struct changes *changes, unsigned index, int64_t value) {
     *changes->end++ = difference >> 32;
 }
 
-APART static struct changes set_all(struct changes changes, const struct event *event) {
+NOINLINE static struct changes set_all(struct changes changes, const struct event *event) {
 #pragma GCC unroll 32
     for (int i = 0; i < FIELD_COUNT; i++)
         set(&changes, i, event->field[i]);
@@ -42,7 +42,7 @@ APART static struct changes set_all(struct changes changes, const struct event *
 }
 
 /* Requests are given by their ages, since a loop waits for requests of the same ages each time. */
-APART static struct changes set_args(struct changes changes, const struct event *event) {
+NOINLINE static struct changes set_args(struct changes changes, const struct event *event) {
     const int64_t *args = event->args, count = event->arg_count, seq = event->seq;
     bool lists_ages = event->lists_new_seqs && count == 2 + args[1];
     set(&changes, DESCRIPTOR_ARG_COUNT, count);

@@ -152,7 +152,7 @@ static struct call_stack *find_unwound(uint64_t *key, uintptr_t return_address, 
     }
 }
 
-APART static struct call_stack *find_or_unwind(uint64_t key, uintptr_t return_address, const void *frame) {
+NOINLINE static struct call_stack *find_or_unwind(uint64_t key, uintptr_t return_address, const void *frame) {
     struct call_stack *stack = find_unwound(&key, return_address, frame);
     if (stack)
         return stack;
@@ -187,7 +187,7 @@ static struct site *with_interpreter_replaced(const struct site *site, struct si
     return place->is_in_python ? line : site_at(place, with_interpreter_replaced(site->caller, line));
 }
 
-APART struct site *site_under_python_line(struct site *site) {
+NOINLINE struct site *site_under_python_line(struct site *site) {
     static struct map by_line;
     struct site *line = python_site();
     if (!line)

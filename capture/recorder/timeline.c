@@ -110,7 +110,7 @@ static void write_entry_or_exit(struct timeline *timeline) {
 
 bool timeline_has_unwritten(void) { return unwritten > 0; }
 
-APART void timeline_collect(void) {
+NOINLINE void timeline_collect(void) {
     while (unwritten > 0) {
         struct timeline *next = NULL;
         for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++)

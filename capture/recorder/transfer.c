@@ -36,7 +36,7 @@ struct transfer *transfer_create(void) {
     return transfer;
 }
 
-APART FLATTEN static void destroy(struct transfer *transfer) {
+NOINLINE FLATTEN static void destroy(struct transfer *transfer) {
 #pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         if (buffer_exists(&transfer->buffers[side]))
@@ -61,7 +61,7 @@ bool transfer_reuse(struct transfer *transfer) {
 
 /* Writes three lists, whose roles are consecutive from `counts`: the segments' counts, displacements and
  * types. */
-APART static void describe_listed(const struct buffer *buffer, struct event *event, enum role counts) {
+NOINLINE static void describe_listed(const struct buffer *buffer, struct event *event, enum role counts) {
     for (int list = 0; list < 3; list++) {
         int64_t *values = event_add_list(event, counts + list, buffer->segment_count);
         for (int64_t i = 0; i < buffer->segment_count; i++) {
@@ -89,7 +89,7 @@ static void describe(const struct buffer *buffer, struct event *event, enum jour
         describe_listed(buffer, event, counts);
 }
 
-APART FLATTEN void transfer_describe(struct transfer *transfer, struct event *event) {
+NOINLINE FLATTEN void transfer_describe(struct transfer *transfer, struct event *event) {
 #pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         if (buffer_exists(&transfer->buffers[side])) {
@@ -116,7 +116,7 @@ void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64
                                                   .data = evidence_keep_copy(bytes, size, budget)});
 }
 
-void transfer_name(struct transfer *transfer, const struct event *event) {
+void transfer_set_id(struct transfer *transfer, const struct event *event) {
     transfer->id = event->seq;
 #pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
@@ -147,7 +147,7 @@ static void link_active(struct transfer *transfer) {
     transfers_active.unseen_writers += transfer->writes_unseen;
 }
 
-APART static void forget_late(struct late *entry) {
+NOINLINE static void forget_late(struct late *entry) {
     transfer_release(entry->transfer);
     entry->transfer = NULL;
     late_count--;
@@ -291,7 +291,7 @@ void transfers_watch(void) {
         transfer_watch(transfer, WATCH_IF_CHEAP);
 }
 
-APART FLATTEN void transfers_watch_guard_bytes_and_arrival(void) {
+NOINLINE FLATTEN void transfers_watch_guard_bytes_and_arrival(void) {
     struct transfer *transfer = transfers_active.first;
     for (int left = MAX_WATCHED; transfer && left > 0; transfer = transfer->next_active, left--)
         if (transfer->active && transfer->buffers[SIDE_RECV].size > 0) {
@@ -302,7 +302,7 @@ APART FLATTEN void transfers_watch_guard_bytes_and_arrival(void) {
 
 bool transfers_have_late(void) { return late_count > 0; }
 
-APART void transfers_watch_late(void) {
+NOINLINE void transfers_watch_late(void) {
     for (struct late *entry = late; late_count > 0 && entry < late + MAX_LATE; entry++) {
         if (!entry->transfer)
             continue;

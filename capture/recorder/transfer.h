@@ -30,7 +30,7 @@ struct transfer {
     const struct operation *operation;
     int64_t endpoint;
     struct worker *worker;
-    int64_t promised; /* the length of a message that was announced before it arrived, or -1 */
+    int64_t announced_length; /* the length of a message that was announced before it arrived, or -1 */
 
     struct {
         int64_t count, ready;
@@ -64,7 +64,7 @@ bool transfer_reuse(struct transfer *transfer);
 void transfer_describe(struct transfer *transfer, struct event *event);
 
 /* Gives the transfer the event's seq, once that is known. */
-void transfer_name(struct transfer *transfer, const struct event *event);
+void transfer_set_id(struct transfer *transfer, const struct event *event);
 
 void transfer_start(struct transfer *transfer, const struct event *event);
 void transfer_watch(struct transfer *transfer, enum urgency urgency);

@@ -244,7 +244,7 @@ static void scan_expected_accesses(struct allocation *region) {
 
 static void take_snapshot(struct allocation *region, bool whole) {
     struct window_state *state = begin_snapshot(region);
-    device_settle(region->start);
+    device_await_null_stream(region->start);
     if (whole)
         window_scan(region, 0, region_chunks(region));
     else if (region->memory >= MEMORY_MANAGED)

@@ -26,26 +26,26 @@ const maxTermsTried = 64
 func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 	other, text := f.misread()
 	canBeMisread := text != "" && len(f.Terms) > 1 && Supports(other.Element, f.Operator)
-	if canBeMisread && other.Gives(got, offsets) {
+	if canBeMisread && other.Allows(got, offsets) {
 		return &Mistake{Text: text, Term: -1, Misread: true}
 	}
 	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {
-		if f.without(i).Gives(got, offsets) {
+		if f.without(i).Allows(got, offsets) {
 			return &Mistake{Text: "operand was ignored", Term: i, Lost: true}
 		}
 	}
-	if len(f.Terms) == 2 && !Scales(f.Operator) && (Fold{Element: f.Element, Operator: f.Operator, Terms: [][]byte{f.Terms[0], f.Terms[0]}}).Gives(got, offsets) {
+	if len(f.Terms) == 2 && !Scales(f.Operator) && (Fold{Element: f.Element, Operator: f.Operator, Terms: [][]byte{f.Terms[0], f.Terms[0]}}).Allows(got, offsets) {
 		return &Mistake{Text: "operand was ignored, and the first value was used in its place", Term: 1}
 	}
 	for operator := schema.OperatorMax; operator <= schema.OperatorMaxloc; operator++ {
-		if other := (Fold{Element: f.Element, Operator: operator, Terms: f.Terms}); operator != f.Operator && Supports(f.Element, operator) && other.Gives(got, offsets) {
+		if other := (Fold{Element: f.Element, Operator: operator, Terms: f.Terms}); operator != f.Operator && Supports(f.Element, operator) && other.Allows(got, offsets) {
 			return &Mistake{Text: fmt.Sprintf("the result is that of %s, not of %s", operator, f.Operator), Term: -1}
 		}
 	}
 	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1 && !Scales(f.Operator); i-- {
 		other := f
 		other.Terms = append(slices.Clone(f.Terms), f.Terms[i])
-		if other.Gives(got, offsets) {
+		if other.Allows(got, offsets) {
 			return &Mistake{Text: "operand was applied twice", Term: i}
 		}
 	}
@@ -64,8 +64,8 @@ func (f Fold) without(term int) Fold {
 	return f
 }
 
-// Gives reports whether the fold allows the elements of got at the offsets.
-func (f Fold) Gives(got []byte, offsets []int64) bool {
+// Allows reports whether the fold allows the elements of got at the offsets.
+func (f Fold) Allows(got []byte, offsets []int64) bool {
 	want := make([]byte, f.Element.Size)
 	return !slices.ContainsFunc(offsets, func(at int64) bool { return f.judgeElement(at, want, got[at:at+f.Element.Size]) != Right })
 }

@@ -31,7 +31,7 @@ type Queue struct {
 	payloadStart int64
 	// eventStart is the offset of the first payload that was written since the last event.
 	eventStart int64
-	aside      int64 // how many bytes AddAside has stored
+	aside      int64 // how many bytes AddSynthetic has stored
 
 	lastSeq         int64
 	quietUntil      int64
@@ -112,8 +112,8 @@ func (q *Queue) WritePayload(data []byte) (int64, error) {
 // PayloadEnd returns the offset of the next payload.
 func (q *Queue) PayloadEnd() int64 { return q.payloadStart + int64(len(q.payloads)) }
 
-// AddAside stores bytes that are not in the journal, and returns their offset, which is beyond that of any journal.
-func (q *Queue) AddAside(data []byte) int64 {
+// AddSynthetic stores bytes that are not in the journal, and returns their offset, which is beyond that of any journal.
+func (q *Queue) AddSynthetic(data []byte) int64 {
 	start := 1<<56 + q.aside
 	q.Put(start, data)
 	q.aside += int64(len(data))

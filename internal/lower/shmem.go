@@ -260,7 +260,7 @@ func (r *Rank) startSignal(c *call, q *request, w *window, offset, typeHandle in
 	}
 	q.signal = signal
 	if q.op.Kind == op.Access {
-		signal.Remote.SignalOf, q.op.Remote.Announced = q.op.Serial, true
+		signal.Remote.SignalOf, q.op.Remote.MayBeNotified = q.op.Serial, true
 	}
 }
 
@@ -268,7 +268,7 @@ func (r *Rank) startSignal(c *call, q *request, w *window, offset, typeHandle in
 // followed it.
 func (r *Rank) isAnnounced(o *op.Op) bool {
 	in := r.memory.domains.get(o.Remote.Domain)
-	return o.Remote.Announced || o.Semantics == shmemSemantics && in != nil && in.fences > o.Remote.Fences
+	return o.Remote.MayBeNotified || o.Semantics == shmemSemantics && in != nil && in.fences > o.Remote.Fences
 }
 
 // allowSourceReuseAfterReply excuses a put whose source changed before the quiet, if the target was notified and the PE

@@ -76,9 +76,9 @@ type Remote struct {
 	Stream int64 // the GPU stream that the access ran on, or 0
 	// SignalOf is the Serial of the put that this access is the signal of, or 0.
 	SignalOf int64
-	// Announced is set if the target may be notified of the write before it is complete: by a signal, or by a write
+	// MayBeNotified is set if the target may be notified of the write before it is complete: by a signal, or by a write
 	// that follows a fence.
-	Announced bool
+	MayBeNotified bool
 	// Refused is set if the library returned an error, in which case the target must be unchanged.
 	Refused bool
 	// Key is the memory key that the remote address is relative to, or 0. If there is a key, the sequencer fills in the

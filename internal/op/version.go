@@ -131,8 +131,8 @@ func (b *Buffer) Altered() *Version {
 	return nil
 }
 
-// Unsettled reports whether the program's own GPU work may have been writing the buffer. The receiver may be nil.
-func (b *Buffer) Unsettled() bool {
+// HasPendingGPUWrite reports whether the program's own GPU work may have been writing the buffer. The receiver may be nil.
+func (b *Buffer) HasPendingGPUWrite() bool {
 	return b != nil && slices.ContainsFunc(b.Versions, func(v Version) bool { return v.Has(schema.MarkUnsettled) && !v.Has(schema.MarkLate) })
 }
 

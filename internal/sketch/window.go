@@ -121,8 +121,8 @@ type Total struct {
 	integers uint64
 }
 
-// SumsWindows reports whether a Block has a Total of the kind.
-func (k Kind) SumsWindows() bool { return (k.Method == FloatSum || k.Method == Sum) && !k.isNarrow() }
+// HasBlockTotal reports whether a Block has a Total of the kind.
+func (k Kind) HasBlockTotal() bool { return (k.Method == FloatSum || k.Method == Sum) && !k.isNarrow() }
 
 // SumsAlike reports whether the totals of two kinds can be added to each other.
 func (k Kind) SumsAlike(other Kind) bool { return k.Method == other.Method && k.Size == other.Size }

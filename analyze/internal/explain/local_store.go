@@ -179,7 +179,7 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 // known value is the expected one plus the operands since.
 func IsRefutedBySum(h *rma.History, m rma.Member, got []byte) bool {
 	isComparableFetch := got != nil && m.Is(op.Writes) && h.IsKnown()
-	return isComparableFetch && RightSumRulesOutStores(h, got, h.Fold.Result()) && h.SumGoesOn(m)
+	return isComparableFetch && RightSumRulesOutStores(h, got, h.Fold.Result()) && h.LaterSumMatches(m)
 }
 
 // RightSumRulesOutStores takes a fetch that found a wrong value. It reports whether a right sum afterwards would prove

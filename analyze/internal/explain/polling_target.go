@@ -151,7 +151,7 @@ func kernelFits(h *rma.History, got []byte) bool {
 			wrongBytes++
 		}
 	}
-	mayBeAwaited := h.LastWriter().Announced && h.LastWriter().NotifiedBy == order.NotNotified
+	mayBeAwaited := h.LastWriter().MayBeNotified && h.LastWriter().NotifiedBy == order.NotNotified
 	isUnlike := isOld && !IsBlank(wrongWords) || wrongBytes == 1 && len(got) > 2*op.WordSize && !mayBeAwaited
 	h.KernelsWrite = h.KernelsWrite || !isUnlike && !isOld
 	return !isUnlike || h.KernelsWrite

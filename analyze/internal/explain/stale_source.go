@@ -38,7 +38,7 @@ func StaleOperand(r *Reduction) *Explanation {
 				stale.Terms[i], first = old[r.InOperands:], cmp.Or(first, operand)
 			}
 		}
-		if first != nil && stale.Gives(r.Got, r.Wrong) {
+		if first != nil && stale.Allows(r.Got, r.Wrong) {
 			return sentAtInit(first)
 		}
 	}

@@ -106,7 +106,7 @@ func (f *Finding) MarkUnclear(reason string) {
 // an offset loss stands unless those bytes may be zeros.
 func (f *Finding) MarkUnclearIfUnsettled(buffers ...*op.Buffer) {
 	for _, b := range buffers {
-		if b.Unsettled() && (f.Rule != OffsetLoss || mayStartWithZeros(b)) {
+		if b.HasPendingGPUWrite() && (f.Rule != OffsetLoss || mayStartWithZeros(b)) {
 			f.MarkUnclearForGPU("the buffer")
 		}
 	}

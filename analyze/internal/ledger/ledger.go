@@ -45,7 +45,7 @@ type Key struct {
 // New returns an empty ledger. The observer may be nil.
 func New(observer Observer) *Ledger {
 	return &Ledger{Unchecked: map[UncheckedKey]int64{}, Passed: map[CallTraits]*int64{}, Findings: map[Key]*Finding{},
-		observer: cmp.Or[Observer](observer, Indifferent{})}
+		observer: cmp.Or[Observer](observer, NopObserver{})}
 }
 
 // Observer returns the ledger's observer, which is never nil.

@@ -13,11 +13,11 @@ type Observer interface {
 	Verdict(operation *op.Op, verdict op.Verdict)
 }
 
-// Indifferent is an Observer that does nothing, for others to embed.
-type Indifferent struct{}
+// NopObserver is an Observer that does nothing, for others to embed.
+type NopObserver struct{}
 
-func (Indifferent) Message(_, _ *op.Op)        {}
-func (Indifferent) Access(*op.Op, *op.Process) {}
-func (Indifferent) Collective([]*op.Op)        {}
-func (Indifferent) Finding(*Finding)           {}
-func (Indifferent) Verdict(*op.Op, op.Verdict) {}
+func (NopObserver) Message(_, _ *op.Op)        {}
+func (NopObserver) Access(*op.Op, *op.Process) {}
+func (NopObserver) Collective([]*op.Op)        {}
+func (NopObserver) Finding(*Finding)           {}
+func (NopObserver) Verdict(*op.Op, op.Verdict) {}

@@ -46,8 +46,8 @@ type Receipt struct {
 	// supplied its message.
 	Senders []order.Stamp
 	Exact   bool
-	// HasTwin is set if the receive may have got another message of those senders with equal content.
-	HasTwin bool
+	// HasEqualCandidate is set if the receive may have got another message of those senders with equal content.
+	HasEqualCandidate bool
 	// Worker is the worker that sent the message, if the receipt is Exact and not from a stream.
 	Worker int64
 }

@@ -215,7 +215,7 @@ func (p *pool) receiptFor(r *pooledReceive, sends []*pooledSend) Receipt {
 		p.possibleSenders[first.content] = senders[max(len(senders)-schema.MaxRanks, 0):]
 		return Receipt{}
 	}
-	return Receipt{Senders: senders, Exact: !p.hasUnknownData && wasSentInTime(first, r) && !first.Unordered, HasTwin: first.hasTwin, Worker: first.sender}
+	return Receipt{Senders: senders, Exact: !p.hasUnknownData && wasSentInTime(first, r) && !first.Unordered, HasEqualCandidate: first.hasTwin, Worker: first.sender}
 }
 
 // wasSentInTime reports whether the send may have begun before the receive ended.

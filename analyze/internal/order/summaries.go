@@ -17,17 +17,17 @@ type PossibleSyncSummary struct {
 	op.At
 	Kind                 op.PossibleSyncKind
 	Barrier, First, Last op.Position
-	// Heard is the furthest that one of those ranks knew any other to have got.
-	Heard op.Position
+	// LatestKnown is the furthest that one of those ranks knew any other to have got.
+	LatestKnown op.Position
 	// Polled spans the numbers of the ranks that may poll for those ranks' writes.
 	Polled op.Span
 }
 
 // Summary returns the summary of this run alone.
 func (r *PossibleSyncRun) Summary() PossibleSyncSummary {
-	s := PossibleSyncSummary{Kind: r.Kind, Barrier: r.Clock.Floor(), First: r.First, Last: r.Last, Heard: r.Clock.Floor()}
+	s := PossibleSyncSummary{Kind: r.Kind, Barrier: r.Clock.Floor(), First: r.First, Last: r.Last, LatestKnown: r.Clock.Floor()}
 	for i := 0; r.Clock != nil && i < len(r.Clock.Points); i++ {
-		s.Heard = max(s.Heard, r.Clock.Points[i].Position)
+		s.LatestKnown = max(s.LatestKnown, r.Clock.Points[i].Position)
 	}
 	for _, polled := range r.Polled {
 		s.Polled = hull(s.Polled, op.Span{Start: polled.Rank, End: polled.Rank + 1})
@@ -47,7 +47,7 @@ func (s *PossibleSyncSummary) absorb(other PossibleSyncSummary) {
 	s.Barrier = min(s.Barrier, other.Barrier)
 	s.First = min(s.First, other.First)
 	s.Last = max(s.Last, other.Last)
-	s.Heard, s.Polled = max(s.Heard, other.Heard), hull(s.Polled, other.Polled)
+	s.LatestKnown, s.Polled = max(s.LatestKnown, other.LatestKnown), hull(s.Polled, other.Polled)
 }
 
 // PossibleSyncSummaries holds summaries by kind, sorted by Barrier.
@@ -88,7 +88,7 @@ func (all *PossibleSyncSummaries) addEvidence(e *evidence, done, issue Stamp) {
 		return all.any(kind, until, func(s PossibleSyncSummary) bool { return s.Last > after && s.First <= until })
 	}
 	between := func(kind op.PossibleSyncKind) bool {
-		return all.any(kind, issue.Position, func(s PossibleSyncSummary) bool { return s.Heard >= done.Position })
+		return all.any(kind, issue.Position, func(s PossibleSyncSummary) bool { return s.LatestKnown >= done.Position })
 	}
 	since := func(kind op.PossibleSyncKind) bool {
 		return all.any(kind, issue.Position, func(s PossibleSyncSummary) bool { return s.Last >= done.Clock.Floor() })

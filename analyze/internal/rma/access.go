@@ -18,9 +18,9 @@ type Access struct {
 	Effect op.Effect
 	// Ready is set while the access is being judged. The other logged accesses serve only as context then.
 	Ready bool
-	// Announced is set if the target may learn of the access before it is complete: by a signal, or by a write after a
+	// MayBeNotified is set if the target may learn of the access before it is complete: by a signal, or by a write after a
 	// fence.
-	Announced bool
+	MayBeNotified bool
 	// IsClearOfStores is set for a write whose target has not stored to the region, during it or for long before
 	// (scattered.go).
 	IsClearOfStores bool
@@ -76,7 +76,7 @@ type Access struct {
 }
 
 func newAccess(o *op.Op, remote *op.Remote, began order.Stamp) *Access {
-	return &Access{Op: o, Remote: remote, Effect: remote.Effect, Announced: remote.Announced, Began: began, From: began.Of(remote.Rank),
+	return &Access{Op: o, Remote: remote, Effect: remote.Effect, MayBeNotified: remote.MayBeNotified, Began: began, From: began.Of(remote.Rank),
 		Completed: order.Stamp{Point: order.Point{Rank: began.Rank, Position: op.Never}},
 		Until:     op.Never, Fetched: op.Never, visibleAt: op.Never, waitedAt: op.Never, overAt: math.MaxInt64}
 }

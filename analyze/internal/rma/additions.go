@@ -97,7 +97,7 @@ func (c *blockCheck) begin(first int) (run *Additions, isKnown bool) {
 	h.Since = h.Phase
 	run = &Additions{History: h, Kind: m.kindOfSum(), Block: c.number, Before: c.snapshotBefore(m), written: c.period.written()}
 	switch {
-	case !run.Kind.SumsWindows():
+	case !run.Kind.HasBlockTotal():
 	case run.Before != nil && run.Before.At >= c.cleanFrom:
 		run.start.kind = run.Kind
 		run.start.Total, isKnown = h.Region.Total(run.Kind, c.number, run.Before.At)
@@ -122,7 +122,7 @@ func (c *blockCheck) snapshotBefore(m Member) *shadow.Snapshot {
 
 // operandOf returns what a write adds to the block, and whether it is an addition that can be part of a run.
 func (c *blockCheck) operandOf(run *Additions, m Member) (sketch.Total, bool) {
-	addsAlike := m.kindOfSum().SumsWindows() && m.kindOfSum().SumsAlike(run.Kind) && m.Region == run.Region
+	addsAlike := m.kindOfSum().HasBlockTotal() && m.kindOfSum().SumsAlike(run.Kind) && m.Region == run.Region
 	isKnownToDiffer := m.Faulted || m.Verdict == op.Erroneous || m.Verdict == op.TargetStores
 	if !addsAlike || m.judged || isKnownToDiffer {
 		return sketch.Total{}, false

@@ -15,8 +15,8 @@ import (
 type Atomics struct {
 	Members []Member          // one for each operation of the history
 	Element *datatype.Element // nil if the accesses only replace and read
-	// Promised is set if the standard makes the accesses atomic with respect to each other.
-	Promised bool
+	// IsAtomicityGuaranteed is set if the standard makes the accesses atomic with respect to each other.
+	IsAtomicityGuaranteed bool
 	// History is that of the element that was checked last.
 	History linearize.History
 
@@ -40,7 +40,7 @@ func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 		last   *Access
 		number int
 	}
-	s := &Atomics{size: h.Size, Promised: true}
+	s := &Atomics{size: h.Size, IsAtomicityGuaranteed: true}
 	chains, chainCount, sameClock := map[*op.Process]chain{}, 0, true
 	for _, m := range members {
 		if m.Is(op.OwnBuffer|op.Unknown) || m.Carried != nil {
@@ -58,8 +58,8 @@ func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 	if chainCount > maxChains {
 		return nil, op.SearchBound
 	}
-	s.History.Apply, s.History.Commutes = s.apply, s.Promised && !s.mixed && arith.Commutes(s.Element, s.operator)
-	s.Promised = s.Promised || chainCount == 1
+	s.History.Apply, s.History.Commutes = s.apply, s.IsAtomicityGuaranteed && !s.mixed && arith.Commutes(s.Element, s.operator)
+	s.IsAtomicityGuaranteed = s.IsAtomicityGuaranteed || chainCount == 1
 	if !sameClock || chainCount > len(chains) {
 		s.History.Before = func(i, j int) bool { return s.Members[i].Precedes(s.Members[j].Access) }
 	}
@@ -91,7 +91,7 @@ func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
 		}
 		s.mixed, s.operator = s.mixed || s.operator != schema.OperatorNone, m.Operator
 	}
-	s.Promised = s.Promised && m.Is(op.Atomic) && (!s.mixed || h.Semantics().WordAtomics)
+	s.IsAtomicityGuaranteed = s.IsAtomicityGuaranteed && m.Is(op.Atomic) && (!s.mixed || h.Semantics().WordAtomics)
 	s.Members = append(s.Members, m)
 	s.operands = append(s.operands, operand)
 	s.compares = append(s.compares, compare)
@@ -236,7 +236,7 @@ func (s *Atomics) search(size int64, initial []byte) (left []byte, result linear
 // expectAfter sets the expected value to left, which one legal order of the phase leaves.
 func (h *History) expectAfter(s *Atomics, initial, left []byte) {
 	since := h.Since
-	h.Expect(left, s.Promised || h.Phase.Lock == op.ExclusiveLock)
+	h.Expect(left, s.IsAtomicityGuaranteed || h.Phase.Lock == op.ExclusiveLock)
 	if initial != nil {
 		h.Since = since
 	}

@@ -49,7 +49,7 @@ func (h *History) savedExpected() (value []byte, isSure bool) {
 		if !m.Is(op.Writes) {
 			continue
 		}
-		if m.expected == nil || h.HasGaps() || slices.Contains(h.Gather(m, m.expected.known), 0) {
+		if m.expected == nil || h.HasDroppedEntries() || slices.Contains(h.Gather(m, m.expected.known), 0) {
 			break
 		}
 		return h.Gather(m, m.expected.value), !m.expected.isUnsure

@@ -24,8 +24,8 @@ type History struct {
 	Expected
 	// InFlightUntil is where the target knew that the last write was complete.
 	InFlightUntil op.Position
-	// ProgramRace is the latest race between accesses that the program made one after the other, or nil.
-	ProgramRace *ProgramRace
+	// SameOriginRace is the latest race between accesses that the program made one after the other, or nil.
+	SameOriginRace *SameOriginRace
 
 	members []Member // the range's members that this pass covers
 	phases  []Phase
@@ -42,8 +42,8 @@ type History struct {
 	lastPut    []byte // the latest value that an access stored as given, rather than computed
 }
 
-// ProgramRace is a race between two accesses of one origin. The result is expected to follow the order of the calls.
-type ProgramRace struct {
+// SameOriginRace is a race between two accesses of one origin. The result is expected to follow the order of the calls.
+type SameOriginRace struct {
 	First, Second Member
 	Phase         *Phase
 	Before        []byte // what the range held when the phase began, or nil
@@ -77,8 +77,8 @@ func (h *History) ShowsAllOrder() bool {
 // HasUnseenWrites reports whether anyone may have written the range in ways that the trace does not show.
 func (h *History) HasUnseenWrites() bool { return h.Region.Shared || h.HasUnrecordedAccesses }
 
-// HasGaps reports whether accesses or snapshots from the time of the phase may have been dropped.
-func (h *History) HasGaps() bool { return h.Phase.From < h.droppedUntil }
+// HasDroppedEntries reports whether accesses or snapshots from the time of the phase may have been dropped.
+func (h *History) HasDroppedEntries() bool { return h.Phase.From < h.droppedUntil }
 
 // MembersOf returns the members of the phases from first to last, inclusive.
 func (h *History) MembersOf(first, last *Phase) []Member {
@@ -225,7 +225,7 @@ func (p *Phase) unknownWrite() *Access {
 
 // HasProgramRace reports whether one origin's accesses race with each other in the phase.
 func (h *History) HasProgramRace() bool {
-	return h.ProgramRace != nil && h.ProgramRace.Phase == h.Phase
+	return h.SameOriginRace != nil && h.SameOriginRace.Phase == h.Phase
 }
 
 // isInOrder reports whether the phase's accesses may be applied in log order. Program order is accepted for accesses of

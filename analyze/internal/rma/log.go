@@ -98,7 +98,7 @@ func (r *accessQueue) linkFenced(write *Access) {
 			break
 		}
 		if !earlier.IsComplete() {
-			earlier.Next, earlier.Announced = write, true
+			earlier.Next, earlier.MayBeNotified = write, true
 		}
 	}
 }
@@ -171,7 +171,7 @@ func (t *Target) finish(finish *op.Finish) {
 		return
 	}
 	a.Adopt(original)
-	a.finished, a.Announced = true, a.Announced || finish.Announced
+	a.finished, a.MayBeNotified = true, a.MayBeNotified || finish.Announced
 	if !a.Verdict.Passed() {
 		a.Effect |= op.Unknown
 	}

@@ -80,8 +80,8 @@ func (h *History) NeverStoresForFetch(m Member) bool {
 	return hasLongMatched && !h.Region.Window.Kernels && h.LocalStores(h.Since, h.Phase) != AnyStores
 }
 
-// NoteConsumed records that the target may have overwritten a write before any call told it of the write.
-func (h *History) NoteConsumed(write *Access) {
+// NoteMaybeOverwritten records that the target may have overwritten a write before any call told it of the write.
+func (h *History) NoteMaybeOverwritten(write *Access) {
 	if record := h.siteRecordOf(write); record != nil {
 		record.consumes = true
 	}

@@ -12,9 +12,9 @@ import (
 // An addition builds on the value that it finds. So if a fetch returned an unexpected value because the target had
 // stored it, every later fetch and snapshot of the range would differ too.
 
-// SumGoesOn reports whether the next fetch or snapshot after a member finds the range as if that member had found the
+// LaterSumMatches reports whether the next fetch or snapshot after a member finds the range as if that member had found the
 // expected value. If so, no local store explains the member's result.
-func (h *History) SumGoesOn(m Member) bool {
+func (h *History) LaterSumMatches(m Member) bool {
 	first, _ := slices.BinarySearchFunc(h.members, m.number, func(other Member, number int) int { return cmp.Compare(other.number, number) })
 	later := h.members[first+1 : min(first+1+MaxLaterWrites, len(h.members))]
 	next := slices.IndexFunc(later, func(other Member) bool { return other.Is(op.Reads) })

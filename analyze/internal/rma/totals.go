@@ -47,7 +47,7 @@ func (a *Access) kindOfSum() sketch.Kind {
 func (a *Access) awaitsTotals() bool {
 	isUnseen := a.Verdict == op.NoBytes || a.Verdict == op.Overwritten || a.Verdict == op.NoSnapshot
 	isCutByNarrowerAccess := a.Verdict == op.NoArithmetic
-	return a.Ready && (isUnseen || isCutByNarrowerAccess) && !a.Faulted && a.kindOfSum().SumsWindows()
+	return a.Ready && (isUnseen || isCutByNarrowerAccess) && !a.Faulted && a.kindOfSum().HasBlockTotal()
 }
 
 // isLastBeforeOverlap reports whether a member is the last to be judged now, and the next may arrive before a snapshot
@@ -63,7 +63,7 @@ func (t *Target) checkTotals(p *period) {
 	for _, r := range p.ranges {
 		for i, m := range r.Members {
 			// Later additions may have no recorded bytes, and will then need this one's total to start from.
-			leavesTotal := isLastBeforeOverlap(r.Members, i) && m.kindOfSum().SumsWindows()
+			leavesTotal := isLastBeforeOverlap(r.Members, i) && m.kindOfSum().HasBlockTotal()
 			if !m.awaitsTotals() && !leavesTotal || s.totals[m.Access] != nil {
 				continue
 			}

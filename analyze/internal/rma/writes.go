@@ -38,7 +38,7 @@ func (h *History) showsUpdates(s *shadow.Snapshot) (verdict op.Verdict, right bo
 		words.Got = h.View.Checksums(s)
 	}
 	// Sums that fetch nothing are left to the more precise check of block totals (totals.go).
-	if words.Got == nil || h.LastWriter().kindOfSum().SumsWindows() && !h.LastWriter().Is(op.Reads) {
+	if words.Got == nil || h.LastWriter().kindOfSum().HasBlockTotal() && !h.LastWriter().Is(op.Reads) {
 		return h.LastWriter().whyNoBytes(), false
 	}
 	h.LastWriter().noteChecksums()
@@ -101,7 +101,7 @@ func (h *History) verify() {
 	// The writes did arrive, and were overwritten before the target knew that they were complete.
 	case h.SeenEarly(p.Until) != nil:
 		if laterWritesFrom >= p.Until {
-			h.NoteConsumed(h.LastWriter().Access)
+			h.NoteMaybeOverwritten(h.LastWriter().Access)
 		}
 		h.Conclude(op.Checked)
 	// The mismatch proves nothing yet, but later reads cannot rely on the expected value either.

@@ -46,7 +46,7 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	// The witness is the smallest set of operations that shows the fault: two that both changed the same old value, or
 	// one whose result nothing explains.
 	witness := slices.SortedFunc(slices.Values(result.Witness), func(i, j int) int { return compareConcurrent(s.Members[i].Op, s.Members[j].Op) })
-	isUnordered := !s.Promised && !areSerialised(s.Members)
+	isUnordered := !s.IsAtomicityGuaranteed && !areSerialised(s.Members)
 	if h.HasUnrecordedAccesses || len(witness) == 0 || isUnordered {
 		return op.NoOrder
 	}
@@ -67,7 +67,7 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	finding := atomicity.accuse("history", "returned a value that no order of the atomics explains", stuck)
 	if len(witness) == 2 {
 		finding = atomicity.accuse("duplicate", "is not atomic", fmt.Sprintf("two operations both found %s and both changed it, so one update was lost", found))
-	} else if !s.Promised {
+	} else if !s.IsAtomicityGuaranteed {
 		finding = noOrderOfLocks(stuck)
 	}
 	end := h.View.After(h.Phase.Until)
@@ -98,7 +98,7 @@ func storeMayExplain(h *rma.History, s *rma.Atomics, witness []int) bool {
 	case stores == rma.NoStores:
 		return false
 	case stores == rma.StoresAfterPolling:
-		return !overlap && (!s.Promised || h.MayHaveSignalled())
+		return !overlap && (!s.IsAtomicityGuaranteed || h.MayHaveSignalled())
 	}
 	return !overlap || !s.History.Grows || h.Region.Shared
 }

@@ -55,7 +55,7 @@ func (p Pass) checkSource(source *op.Buffer) {
 		finding.Explanation = bufferFreed
 	case source.Exposed && altered.InsideCall():
 		return // if a peer wrote the buffer, that is a race, which the check of the window reports
-	case source.Unsettled():
+	case source.HasPendingGPUWrite():
 		finding.Explanation = "GPU work that the program had not waited for was still writing the buffer"
 	case altered.InsideCall() && altered.Has(schema.MarkContested):
 		finding.Cause, finding.Explanation = ledger.Unclear, "it changed during a call, by the library, another thread or the GPU"

@@ -33,7 +33,7 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 		m.Note(op.Erroneous)
 	case !explain.IsUndone(h, got) && explain.LegalStoreFits(h, m, got):
 		if len(h.Writers) > 0 && h.Semantics().TargetPolls != op.PollsFlags {
-			h.NoteConsumed(h.LastWriter().Access)
+			h.NoteMaybeOverwritten(h.LastWriter().Access)
 		}
 		m.Note(op.TargetStores)
 	case m.Faulted:

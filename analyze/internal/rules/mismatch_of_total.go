@@ -36,7 +36,7 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	}
 	mayHaveStored := run.LocalStores(phase, phase) != rma.NoStores
 	if mayHaveStored && !run.NeverPolls(blamed.Access, phase, phase, run.Got == sketch.Total{}) {
-		run.NoteConsumed(blamed.Access)
+		run.NoteMaybeOverwritten(blamed.Access)
 		for _, m := range phase.Members {
 			m.Mismatch = blamed.Mismatch
 			m.Note(op.TargetStores)

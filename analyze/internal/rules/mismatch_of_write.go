@@ -53,7 +53,7 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 	// mismatch is not taken as a sign of that.
 	mayHavePolled := verdict == op.Checked || verdict == op.TargetStores && h.Semantics().TargetPolls != op.PollsFlags
 	if finding == nil && mayHavePolled {
-		h.NoteConsumed(h.LastWriter().Access)
+		h.NoteMaybeOverwritten(h.LastWriter().Access)
 	}
 	if verdict == op.TargetStores && w.isSeenLate() && !due.IsDue() {
 		verdict = h.MismatchAcrossGaps(h.LastWriter(), rma.SnapshotGaps{After: true})

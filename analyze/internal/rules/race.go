@@ -16,7 +16,7 @@ import (
 // OpenSHMEM 1.5, section 9.11). A race is reported only if the program cannot plausibly have ordered them.
 //
 // Widely used libraries omit the flush between one origin's own accesses, because networks keep that order anyway. Such
-// a race, an rma.ProgramRace, is only a warning, and the bytes are checked as if the accesses took effect in program
+// a race, an rma.SameOriginRace, is only a warning, and the bytes are checked as if the accesses took effect in program
 // order.
 var race = Rule{ledger.Race, "The program did not order conflicting one-sided accesses"}
 
@@ -109,7 +109,7 @@ func mayHaveBeenSeen(h *rma.History, write, other *rma.Access) bool {
 	}
 	noticed, _ := h.PossibleSyncs.Noticed(h.Process.Rank, write.From, until)
 	isFlag := write.Layout.Size() <= op.WordSize && (!write.Is(op.Atomic) || !other.Is(op.Atomic))
-	return (write.Announced || noticed || polls || isFlag) && h.PossibleSyncs.Plausible(write.Began, other.Began)
+	return (write.MayBeNotified || noticed || polls || isFlag) && h.PossibleSyncs.Plausible(write.Began, other.Began)
 }
 
 // repeatsPut reports whether one origin may have put the same bytes twice, as benchmarks do. The order then does not
@@ -152,9 +152,9 @@ func (p Pass) reportRace(h *rma.History, first, second rma.Member, isHarmless bo
 // that blameProgramRace can put a later mismatch down to it.
 func (p Pass) warnOfProgramRace(h *rma.History, first, second rma.Member) {
 	if !h.HasProgramRace() {
-		h.ProgramRace = &rma.ProgramRace{First: first, Second: second, Phase: h.Phase}
+		h.SameOriginRace = &rma.SameOriginRace{First: first, Second: second, Phase: h.Phase}
 		if h.IsKnown() {
-			h.ProgramRace.Before = h.Fold.Result()
+			h.SameOriginRace.Before = h.Fold.Result()
 		}
 	}
 	if second.Ready && !second.Warned {
@@ -167,7 +167,7 @@ func (p Pass) warnOfProgramRace(h *rma.History, first, second rma.Member) {
 // blameProgramRace reports a mismatch as the program's error if another order of one origin's racing accesses may have
 // caused it, and returns whether it did.
 func (p Pass) blameProgramRace(h *rma.History, got []byte) bool {
-	r := h.ProgramRace
+	r := h.SameOriginRace
 	followsRace := r != nil && h.Since.First <= r.Phase.First
 	if !followsRace || got != nil && noOrderOfPutsGives(h, got) {
 		return false
@@ -183,8 +183,8 @@ func (p Pass) blameProgramRace(h *rma.History, got []byte) bool {
 // noOrderOfPutsGives reports whether got has a byte that is neither the range's old one nor that of any racing put, so
 // that the race cannot explain it.
 func noOrderOfPutsGives(h *rma.History, got []byte) bool {
-	values := [][]byte{h.ProgramRace.Before}
-	for _, m := range h.ProgramRace.Phase.Members {
+	values := [][]byte{h.SameOriginRace.Before}
+	for _, m := range h.SameOriginRace.Phase.Members {
 		if !m.Is(op.Writes) {
 			continue
 		}
@@ -224,7 +224,7 @@ func (p Pass) readRacesWithStore(h *rma.History, m rma.Member, got []byte) bool 
 func (p Pass) LocalStoreRaces(h *rma.History) {
 	const changesTried = 4
 	phase := h.Phase
-	showsAllWrites := !h.HasUnseenWrites() && !h.WritesLate && !h.HasGaps() && phase.Effects&(op.OwnBuffer|op.Unknown) == 0
+	showsAllWrites := !h.HasUnseenWrites() && !h.WritesLate && !h.HasDroppedEntries() && phase.Effects&(op.OwnBuffer|op.Unknown) == 0
 	isProvable := showsAllWrites && h.ShowsAllOrder() && len(phase.Members) <= rma.MaxLaterWrites
 	isInDoubt := func(m rma.Member) bool { return m.Faulted || m.Is(op.Writes) && m.Verdict != op.Checked }
 	if !isProvable || slices.ContainsFunc(phase.Members, isInDoubt) {
@@ -270,7 +270,7 @@ func storeMayBeOrdered(h *rma.History, m rma.Member, previous, s *shadow.Snapsho
 	alone := rma.PhaseOf(m)
 	stores, stored, seen := h.LocalStores(alone, alone), h.StampAt(previous.At), h.StampAt(s.At)
 	if h.Semantics().TargetPolls == op.PollsFlags && m.Is(op.Writes) {
-		mayHaveBeenTold := m.Announced && h.PossibleSyncs.Plausible(m.Began, seen)
+		mayHaveBeenTold := m.MayBeNotified && h.PossibleSyncs.Plausible(m.Began, seen)
 		if stores != rma.NoStores || mayHaveBeenTold || explain.MayHaveBeenReset(h, alone, h.View.Read(s)) {
 			return true
 		}

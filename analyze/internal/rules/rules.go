@@ -133,7 +133,7 @@ func withTarget(a *rma.Access, finding *ledger.Finding) *ledger.Finding {
 func locateInTarget(a *rma.Access, finding *ledger.Finding) {
 	region := a.Region
 	for _, s := range region.Snapshots[region.IndexFrom(min(a.From, a.Until)):region.IndexAfter(a.Until)] {
-		if s.Unsettled && finding.Rule != offsetLoss.Name {
+		if s.HasPendingGPUWrite && finding.Rule != offsetLoss.Name {
 			finding.MarkUnclearForGPU("the target")
 		}
 	}

@@ -52,7 +52,7 @@ func (s *Sequencer) applyGuarantees(r *rank, receive *op.ReceiveByContent, recei
 		guarantee.At, guarantee.Call, guarantee.AtTarget = receive.At, receive.Op.Ended, true
 		guarantee.Time += r.offset
 		// The rank may have received an equal message instead, so the write that came with this one is not guaranteed.
-		if receipt.HasTwin {
+		if receipt.HasEqualCandidate {
 			guarantee.Signal = 0
 		}
 		s.tellTarget(r, r.now, guarantee)

@@ -41,8 +41,8 @@ type Snapshot struct {
 	DueAt op.Position
 	// ContestedAt is the latest snapshot, up to this one, before which another thread may have been writing.
 	ContestedAt op.Position
-	// Unsettled is set if the target's own GPU work may have been writing to the region.
-	Unsettled bool
+	// HasPendingGPUWrite is set if the target's own GPU work may have been writing to the region.
+	HasPendingGPUWrite bool
 	// WritesResults is as in op.WindowSnapshot.
 	WritesResults bool
 	// IsOld is set if the snapshot only stands in for the earlier ones that last covered some bytes (last_seen.go).
@@ -143,7 +143,7 @@ func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Sna
 			r.dueAt = seen.Position
 		}
 		r.Snapshots = append(r.Snapshots, Snapshot{At: seen.Position, Call: seen.Call, WritesResults: seen.WritesResults, DueAt: r.dueAt,
-			AtExit: seen.AtExit, Unsettled: row.Has(schema.MarkUnsettled)})
+			AtExit: seen.AtExit, HasPendingGPUWrite: row.Has(schema.MarkUnsettled)})
 	}
 	if row.Has(schema.MarkContested) {
 		r.contestedAt = seen.Position

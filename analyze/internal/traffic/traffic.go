@@ -23,7 +23,7 @@ type Matrix struct {
 
 // Counter observes a check, and fills the matrices.
 type Counter struct {
-	ledger.Indifferent
+	ledger.NopObserver
 	// Ranks is the number of ranks, plus the processes without a rank, which are numbered after them. Each bin has
 	// Width of them.
 	Ranks, Width int64

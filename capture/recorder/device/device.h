@@ -101,7 +101,7 @@ void device_ask_null_streams(uintptr_t address);
 /* Call this before an operation first reads an address. If the GPU can write there, it waits for the last
  * bytes of any blocking copy that has returned, as the libraries do. It also learns whether the null
  * stream's other work has finished. */
-static inline void device_settle(uintptr_t address) {
+static inline void device_await_null_stream(uintptr_t address) {
     if (!device_is_unused())
         device_ask_null_streams(address);
 }

@@ -132,7 +132,7 @@ void work_enqueued_anywhere(void) {
     pthread_mutex_unlock(&lock);
 }
 
-/* An upload's last bytes land too soon to count as pending work. device_settle waits for them. */
+/* An upload's last bytes land too soon to count as pending work. device_await_null_stream waits for them. */
 void work_uploaded(gpu_context context, void *stream) {
     pthread_mutex_lock(&lock);
     finish((struct progress){context, key_of(stream), last_work});

@@ -16,7 +16,7 @@ int64_t mpi_neutral_rank(int rank) {
                                    : STRANGER;
 }
 
-RARE static void find_operators(word *handles) {
+COLD static void find_operators(word *handles) {
     for (int i = OPERATOR_MAX; i <= OPERATOR_NO_OP; i++) {
         char name[32];
         snprintf(name, sizeof name, "MPI_%s", operator_names[i]);
@@ -92,14 +92,14 @@ static size_t item_size(const struct call *call, enum encoding encoding) {
     return encoding == ENCODING_WORD || (encoding == ENCODING_COUNT && call->operation->large_count) ? 8 : 4;
 }
 
-APART int64_t mpi_item(const struct call *call, enum role role, int64_t index) {
+NOINLINE int64_t mpi_item(const struct call *call, enum role role, int64_t index) {
     enum encoding encoding = mpi_encoding(call, role);
     word array = call_argument(call, role);
     return decode(call, encoding,
                   item_size(call, encoding) == 8 ? ((word *)array)[index] : ((uint32_t *)array)[index]);
 }
 
-APART int64_t mpi_scalar(const struct call *call, enum role role) {
+NOINLINE int64_t mpi_scalar(const struct call *call, enum role role) {
     return call_takes(call, role) ? decode(call, mpi_encoding(call, role), call_argument(call, role)) : 0;
 }
 
@@ -167,7 +167,7 @@ static int64_t array_length(const struct call *call, enum role role) {
     return length;
 }
 
-APART static void decode_array(struct call *call, const struct param *param) {
+NOINLINE static void decode_array(struct call *call, const struct param *param) {
     int64_t length = array_length(call, param->role);
     if (!mpi_array_readable(call, param->role, length))
         return;
@@ -277,7 +277,7 @@ static uint64_t key_of(const struct call *call, const struct signature *signatur
     return key;
 }
 
-APART FLATTEN static void decode_all(struct call *call, const struct signature *signature) {
+NOINLINE FLATTEN static void decode_all(struct call *call, const struct signature *signature) {
     for (unsigned left = signature->decoded; left; left &= left - 1) {
         size_t i = __builtin_ctz(left);
         const struct param *param = &call->operation->params[i];
@@ -298,7 +298,7 @@ APART FLATTEN static void decode_all(struct call *call, const struct signature *
 
 void mpi_decode(struct call *call, const struct signature *signature) {
     call->event.site = site_find(call->return_address, call->frame);
-    if (!signature->is_keyed || !descriptor_recall(call, key_of(call, signature)))
+    if (!signature->is_keyed || !descriptor_lookup(call, key_of(call, signature)))
         decode_all(call, signature);
 }
 

@@ -15,7 +15,7 @@ struct collective {
 
 /* Lists the segments of a "v" or "w" collective. The roles of its displacements and datatypes follow that
  * of its counts. Displacements count extents, or bytes if each segment has its own datatype. */
-APART static void list_segments(struct buffer *buffer, const struct call *call, enum role counts) {
+NOINLINE static void list_segments(struct buffer *buffer, const struct call *call, enum role counts) {
     enum role displacements = counts + 1, types = counts + 2;
     bool typed = call_takes(call, types);
     int64_t count = buffer->segment_count;
@@ -33,8 +33,8 @@ APART static void list_segments(struct buffer *buffer, const struct call *call, 
 }
 
 /* Sets a buffer from the send or the receive arguments, with a segment for each of `count` peers. */
-APART static void set_segments(struct buffer *buffer, const struct call *call, enum side arguments,
-                               int64_t count) {
+NOINLINE static void set_segments(struct buffer *buffer, const struct call *call, enum side arguments,
+                                  int64_t count) {
     if (count == 0)
         return;
     mpi_set_buffer(buffer, call, arguments);
@@ -61,7 +61,7 @@ static void set_operand(const struct collective *c) {
 }
 
 /* A reduce-scatter's source is cut into one share for each rank, and the destination is this rank's share. */
-APART static void set_shares(const struct collective *c) {
+NOINLINE static void set_shares(const struct collective *c) {
     struct call *call = c->call;
     int64_t count = c->comm->size, rank = c->comm->rank;
     bool listed = call_takes(call, ROLE_SHARES);

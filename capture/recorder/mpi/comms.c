@@ -150,7 +150,7 @@ static void announce(void) {
     job_announce(rank, size);
 }
 
-RARE static void join_world_if_started(void) {
+COLD static void join_world_if_started(void) {
     int started = 0;
     if (ABI_CALL(Initialized, (word)&started) != 0 || !started)
         return;

@@ -51,7 +51,7 @@ static struct access *begin_access(struct call *call, struct file *file, const s
     if (access->uses_own_pointer && file->pointer != UNKNOWN_OFFSET)
         file->pointer = buffer->unknown ? UNKNOWN_OFFSET : file->pointer + buffer->size;
 
-    int64_t end = file_view_reach(&file->view, access->start, buffer->size);
+    int64_t end = file_view_end_offset(&file->view, access->start, buffer->size);
     if (buffer->side == SIDE_SEND)
         file->written_to = MAX(file->written_to, end);
     else
@@ -122,7 +122,7 @@ static int64_t bytes_read(const struct access *access, const struct file_state *
                           int64_t counted) {
     if (!access->may_meet_end && !after->known)
         return counted >= 0 ? MIN(counted, wanted) : wanted;
-    if (!after->known || file_view_reach(&access->view, access->start, wanted) == UNKNOWN_OFFSET)
+    if (!after->known || file_view_end_offset(&access->view, access->start, wanted) == UNKNOWN_OFFSET)
         return MAX(MIN(counted, wanted), 0);
     int64_t size = access->before.known ? MIN(access->before.size, after->size) : after->size;
     return file_view_bytes_below(&access->view, access->start, wanted, size);
@@ -151,7 +151,7 @@ static void write_count(int64_t owner, int64_t counted, bool is_wanted) {
                                               .data = NO_DATA});
 }
 
-APART static void end_pending(const struct transfer *transfer, word status, bool succeeded) {
+NOINLINE static void end_pending(const struct transfer *transfer, word status, bool succeeded) {
     struct access *access = map_remove(&pending, transfer->id);
     if (!access)
         return;

@@ -49,11 +49,11 @@ static const struct handler *handler_of(enum kind kind) {
 /* How the calls of one operation are recorded. It is worked out at the operation's first call. */
 struct plan {
     const struct handler *handler;
-    void (*vary)(struct call *);
+    void (*per_call)(struct call *);
     struct signature signature;
 };
 
-RARE static struct plan *make_plan(const struct call *call) {
+COLD static struct plan *make_plan(const struct call *call) {
     static void (*const variations[KIND_LIMIT])(struct call *) = {
         [KIND_MESSAGE] = mpi_vary_message,
         [KIND_PROBE] = mpi_decode_tags,
@@ -69,11 +69,12 @@ RARE static struct plan *make_plan(const struct call *call) {
     enum kind kind = call->operation->kind;
     struct plan *plan = recorder_allocate(1, sizeof *plan);
     plan->handler = handler_of(kind);
-    plan->vary = variations[kind];
+    plan->per_call = variations[kind];
     mpi_read_signature(call, &plan->signature);
-    /* Descriptors are cached only for the kinds that have a `vary` step, and for RMA synchronisation. A
+    /* Descriptors are cached only for the kinds that have a `per_call` step, and for RMA synchronisation. A
      * persistent request keeps its transfer, so no descriptor can reuse that. */
-    plan->signature.is_keyed &= (plan->vary || kind == KIND_SYNC) && call->operation->form != FORM_PERSISTENT;
+    plan->signature.is_keyed &=
+        (plan->per_call || kind == KIND_SYNC) && call->operation->form != FORM_PERSISTENT;
     return plan;
 }
 
@@ -85,7 +86,7 @@ FLATTEN static void prepare(struct call *call) {
     if (call->operation->kind != KIND_INIT)
         mpi_join_world();
     call->handler = plan->handler;
-    call->vary = plan->vary;
+    call->per_call = plan->per_call;
     mpi_decode(call, &plan->signature);
 }
 
@@ -96,7 +97,7 @@ static void prepare_if_wrong(struct call *call) {
 }
 
 /* MPI_X forwards to the next MPI_X, which may be another tool's, and PMPI_X to the next PMPI_X. */
-RARE static abi_function find_next_definition(enum operation_id operation, bool profiling_name) {
+COLD static abi_function find_next_definition(enum operation_id operation, bool profiling_name) {
     char name[64] = "P";
     strcpy(name + 1, operations[operation].name);
     abi_function next = (abi_function)abi_find(name + !profiling_name);

@@ -25,7 +25,7 @@ extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodell
     mpi_query_handler;
 
 /* The steps that run at every call, even one whose description is taken from a cached descriptor. See
- * call->vary. */
+ * call->per_call. */
 void mpi_vary_message(struct call *call), mpi_vary_collective(struct call *call),
     mpi_vary_access(struct call *call), mpi_vary_wait(struct call *call), mpi_vary_request(struct call *call);
 
@@ -44,7 +44,7 @@ void mpi_read_signature(const struct call *call, struct signature *signature);
  * whose meaning does not depend on the kind of call. */
 void mpi_decode(struct call *call, const struct signature *signature);
 
-/* Reads the call's tags, which a descriptor's key leaves out. The `vary` steps call it. */
+/* Reads the call's tags, which a descriptor's key leaves out. The `per_call` steps call it. */
 void mpi_decode_tags(struct call *call);
 
 /* mpi_item decodes item `index` of an array argument other than one of datatypes. mpi_scalar decodes a

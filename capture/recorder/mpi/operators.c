@@ -205,7 +205,7 @@ static void leave(struct call *call) {
 
 const struct handler mpi_operator_handler = {.describe = describe, .exit = leave};
 
-APART void operator_watch_create(const struct call *call) {
+NOINLINE void operator_watch_create(const struct call *call) {
     word slot = (word)map_get(&operators, abi_handle(call_argument(call, ROLE_OP)));
     const struct buffer *buffers = call->transfer->buffers;
     enum side side = buffer_exists(&buffers[SIDE_SEND]) ? SIDE_SEND : SIDE_RECV;
@@ -225,7 +225,7 @@ static struct watch *watch_of(const struct transfer *transfer) {
 }
 
 /* Adds a reading of one of the reduction's own buffers: this rank's operand, or its result. */
-APART static void add_own_buffer(struct watch *watch, const struct buffer *buffer) {
+NOINLINE static void add_own_buffer(struct watch *watch, const struct buffer *buffer) {
     struct reading own;
     if (buffer->size == 0)
         return;

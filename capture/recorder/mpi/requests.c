@@ -37,7 +37,7 @@ bool mpi_needs_status(const struct transfer *transfer) {
            file_access_is_pending(transfer);
 }
 
-APART static void abandon(struct transfer *transfer) {
+NOINLINE static void abandon(struct transfer *transfer) {
     file_access_end(transfer, 0, false);
     operator_watch_end(transfer, false);
     transfer_complete(transfer, (struct journal_completion){.outcome = OUTCOME_ABANDONED,
@@ -70,7 +70,7 @@ void mpi_drop_request(struct transfer *transfer) {
 
 /* Handles a new request whose handle `other` still has. Requests that need no status are chained, and
  * complete together. Otherwise the old request must have been freed unseen, and is dropped. */
-APART FLATTEN static void share_handle(struct transfer *transfer, struct transfer *other) {
+NOINLINE FLATTEN static void share_handle(struct transfer *transfer, struct transfer *other) {
     if (other->has_status || other->persistent || transfer->has_status || transfer->persistent)
         return mpi_drop_request(other);
     struct transfer *last = transfer;
@@ -101,7 +101,7 @@ FLATTEN void mpi_post(struct call *call) {
     struct transfer *transfer = call->transfer;
     transfer->persistent = call->operation->form == FORM_PERSISTENT;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
-    transfer_name(transfer, &call->event);
+    transfer_set_id(transfer, &call->event);
     if (call->event.field[FIELD_OPERATOR] == OPERATOR_USER && call->operation->kind != KIND_ACCESS)
         operator_watch_create(call);
     if (!transfer->persistent)

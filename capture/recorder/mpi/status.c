@@ -17,7 +17,7 @@ void mpi_keep_statuses(struct call *call, int64_t count) {
 
 static int status_field(word status, size_t offset) { return *(const int *)(status + offset); }
 
-RARE static enum outcome outcome_of_error(int error) {
+COLD static enum outcome outcome_of_error(int error) {
     int class = 0;
     ABI_CALL(Error_class, error, (word) & class);
     return class == abi.error_truncate ? OUTCOME_TRUNCATED : OUTCOME_FAILED;
@@ -43,7 +43,7 @@ int64_t mpi_status_bytes(word status) {
 
 /* The status must have the source MPI_PROC_NULL, the tag MPI_ANY_TAG and a count of 0 (MPI 4.1, section
  * 3.10). */
-APART void mpi_check_null_status(int64_t owner, word status) {
+NOINLINE void mpi_check_null_status(int64_t owner, word status) {
     if (!mpi_status_is_wanted(status))
         return;
     int source = status_field(status, abi.status_source), tag = status_field(status, abi.status_tag);

@@ -59,7 +59,7 @@ static struct type *find(word handle) {
 }
 
 /* A predefined type gets its layout when it is first used. */
-RARE static struct layout *find_or_define(word handle) {
+COLD static struct layout *find_or_define(word handle) {
     struct type *type = find(handle);
     if (type && !type->layout && type->element >= 0) {
         int size = 0;

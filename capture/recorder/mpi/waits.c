@@ -37,7 +37,7 @@ static int output(const struct call *call, enum role role, int64_t index) {
     return ((const int *)call_argument(call, role))[index];
 }
 
-RARE static bool errors_are_in_statuses(const struct call *call) {
+COLD static bool errors_are_in_statuses(const struct call *call) {
     int class = 0;
     return call_takes(call, ROLE_STATUSES) && ABI_CALL(Error_class, call->result, (word) & class) == 0 &&
            class == abi.error_in_status;
@@ -45,7 +45,7 @@ RARE static bool errors_are_in_statuses(const struct call *call) {
 
 /* Completes the request at `index`, unless its status says MPI_ERR_PENDING. MPI_Request_get_status
  * (VARIANT_PEEK) leaves the request allocated. */
-APART FLATTEN static void complete(struct call *call, int64_t index, int64_t status_index) {
+NOINLINE FLATTEN static void complete(struct call *call, int64_t index, int64_t status_index) {
     struct transfer *transfer = index >= 0 && index < call->claimed_count ? call->claimed[index] : NULL;
     if (!transfer)
         return;

@@ -176,7 +176,7 @@ static void describe(struct call *call) {
         recorder.hidden_writers |= !call->nested;
         return;
     }
-    call->may_see_all = ofi_is_own(post->peer);
+    call->may_observe_any_window = ofi_is_own(post->peer);
     describe_buffers(call, type);
     describe_target(call, type);
 }

@@ -38,7 +38,7 @@ static void describe(struct call *call) {
 }
 
 static void enter(struct call *call) {
-    transfer_name(call->transfer, &call->event);
+    transfer_set_id(call->transfer, &call->event);
     transfer_start(call->transfer, &call->event);
 }
 
@@ -50,7 +50,7 @@ static void leave(struct call *call) {
     int64_t length = is_data ? sizeof arrival->data : arrival->place.iov_len;
     transfer_complete(call->transfer, (struct journal_completion){.bytes = length});
     transfer_release(call->transfer);
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
 }
 
 void ofi_record_arrival(struct arrival *arrival, const struct call *read) {

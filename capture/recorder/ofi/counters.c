@@ -79,7 +79,7 @@ static bool found_nothing(const struct call *call) {
            (call->nested || !ofi_regions_changed());
 }
 
-static void read_describe(struct call *call) { call->may_see_all = true; }
+static void read_describe(struct call *call) { call->may_observe_any_window = true; }
 
 static void read_exit(struct call *call) {
     struct object *object = ofi_call_of(call)->object;

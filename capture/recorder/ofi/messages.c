@@ -111,7 +111,7 @@ static void describe(struct call *call) {
     struct transfer *transfer = post_create_transfer(call);
     transfer->blocking = post->side == SIDE_SEND && post->flags & FI_INJECT;
     /* A send may tell a peer to go ahead, so its snapshot shows what that peer's accesses will find. */
-    call->may_see_all = post->side == SIDE_SEND;
+    call->may_observe_any_window = post->side == SIDE_SEND;
     if (!post->followed)
         ofi_root(post->layer_call.object)->endpoint.loses_messages |= post->side == SIDE_RECV;
     else if (is_multi_receive(post))

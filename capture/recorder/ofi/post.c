@@ -70,7 +70,7 @@ void post_expect_entry(struct post *post, struct pending expected) {
 void post_enter(struct call *call, struct pending expected) {
     struct post *post = post_of(call);
     struct transfer *awaited = ends_later(post) ? call->transfer : NULL;
-    transfer_name(call->transfer, &call->event);
+    transfer_set_id(call->transfer, &call->event);
     transfer_start(call->transfer, &call->event);
     if (post->counter)
         ofi_counter_expect(post->counter, awaited);
@@ -104,7 +104,7 @@ void post_leave(struct call *call) {
     else if (!call->nested)
         transfer_watch(transfer, WATCH_IF_CHEAP);
     transfer_release(transfer);
-    call->may_see_all = false;
+    call->may_observe_any_window = false;
 }
 
 static void forward(struct ofi_call *layer_call) {

@@ -28,7 +28,7 @@ static bool reads_error(const struct call *call) { return call->event.operation 
 
 static void read_describe(struct call *call) {
     size_t count = call_argument(call, ROLE_COUNT);
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
     call_add_output(call, call->arguments[1],
                     reads_error(call) ? ERROR_ENTRY_SIZE : count * sizeof(struct fi_entry));
     if (call_takes(call, ROLE_ADDRESS_OUT))

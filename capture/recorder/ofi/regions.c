@@ -43,9 +43,9 @@ void ofi_unexpose(struct call *call) {
     struct region *region = &ofi_call_of(call)->object->region;
     if (!region->is_exposed)
         return;
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
     call_observe_surroundings(call);
-    call->may_see_all = region->is_exposed = false;
+    call->may_observe_any_window = region->is_exposed = false;
     struct exposure *exposure = map_get(&exposures, region->start);
     exposure->regions--;
     if (exposure->regions > 0)
@@ -147,7 +147,7 @@ static void leave(struct call *call) {
     const struct region *region = ((const struct registration *)call)->region;
     if (region->is_exposed)
         expose(region);
-    call->may_see_all = region->is_exposed;
+    call->may_observe_any_window = region->is_exposed;
 }
 
 /* The event has the region's key, and so is written after the real call. */

@@ -73,8 +73,8 @@ static void describe(struct call *call) {
     field[FIELD_OPERATOR] = call_takes(call, ROLE_SIGNAL_OP) && !call_takes(call, ROLE_SIGNAL)
                                 ? signal_operator(call)
                                 : call->operation->operator;
-    call->may_see_all = field[FIELD_PEER] == shmem_world.rank;
-    context->reached_self |= call->may_see_all;
+    call->may_observe_any_window = field[FIELD_PEER] == shmem_world.rank;
+    context->reached_self |= call->may_observe_any_window;
 
     transfer->one_sided = true;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
@@ -108,7 +108,7 @@ static void keep(const struct call *call, enum side side, const void *value) {
 
 static void enter(struct call *call) {
     static const uint64_t one = 1;
-    transfer_name(call->transfer, &call->event);
+    transfer_set_id(call->transfer, &call->event);
     transfer_start(call->transfer, &call->event);
     if (sends_value(call))
         keep(call, SIDE_SEND, call_takes(call, ROLE_VALUE) ? shmem_value(call, ROLE_VALUE) : &one);
@@ -139,7 +139,7 @@ static void lock_describe(struct call *call) {
     struct place place = shmem_place(call_argument(call, ROLE_ADDRESS));
     call->event.field[FIELD_OBJECT] = place.window;
     call->event.field[FIELD_DISPLACEMENT] = place.offset;
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
 }
 
 /* Releasing a lock implies a quiet. */

@@ -66,7 +66,7 @@ static void describe(struct call *call) {
     call->event.field[FIELD_OBJECT] = team ? team->id : 0;
     call->event.field[FIELD_PEER] = shmem_number(call, ROLE_PEER);
     call->event.field[FIELD_OPERATOR] = call->operation->operator;
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
     if (call->operation->variant == VARIANT_BARRIER) {
         call->window = EVERY_WINDOW;
         add_scratch(call, 0);
@@ -78,7 +78,7 @@ static void describe(struct call *call) {
 }
 
 static void enter(struct call *call) {
-    transfer_name(call->transfer, &call->event);
+    transfer_set_id(call->transfer, &call->event);
     transfer_start(call->transfer, &call->event);
     if (call->operation->flags & FLAG_QUIET)
         shmem_quiet_enter(call);

@@ -72,7 +72,7 @@ static void capture_side(const struct call *call, bool after) {
                                                    .one_of_several = true}));
     else if (queued->transfer && !(after && queued->fetches_later))
         capture_buffer(queued, after);
-    if (call->may_see_all ||
+    if (call->may_observe_any_window ||
         (after && call->operation->kind == KIND_SYNC && shmem_call_of(call)->context->reached_self))
         keep_capture(queued, after, &queued->snapshots[after],
                      capture_windows(&queued->stream, EVERY_WINDOW));

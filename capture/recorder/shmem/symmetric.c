@@ -106,7 +106,7 @@ static void heap_describe(struct call *call) {
         return;
     call->event.field[FIELD_OBJECT] = shmem_world.id;
     call->event.field[FIELD_FLAGS] = FLAG_QUIET;
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
     if (freed)
         event_add(&call->event, ROLE_WIN, call->window = shmem_place(freed).window);
 }

@@ -129,7 +129,7 @@ static void sync_enter(struct call *call) {
     if (call->operation->variant == VARIANT_ORDER)
         return;
     shmem_quiet_enter(call);
-    call->may_see_all = shmem_call_of(call)->context->reached_self;
+    call->may_observe_any_window = shmem_call_of(call)->context->reached_self;
     /* Another thread may be given the handle at once. */
     if (call->operation->variant == VARIANT_CLOSE)
         call->subject = map_remove(&contexts, call_argument(call, ROLE_CONTEXT));

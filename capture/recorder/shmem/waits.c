@@ -61,7 +61,7 @@ static void describe(struct call *call) {
     field[FIELD_DISPLACEMENT] = place.offset;
     field[FIELD_TARGET_COUNT] = count;
     field[FIELD_TARGET_TYPE] = type_of(call)->id;
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
     if (count < 1 || count > MOST_WORDS)
         return;
     event_add(&call->event, ROLE_COMPARISON, comparison_of(call));

@@ -52,7 +52,7 @@ static void describe(struct call *call) {
     struct transfer *transfer = ucp_create_transfer(call);
     int64_t *field = call->event.field;
     transfer->one_sided = true;
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
     call->only_polls = !ucp_call_of(call)->endpoint->leads_to_self;
     transfer->worker->reached_self |= !call->only_polls;
     field[FIELD_DISPLACEMENT] = call_argument(call, ROLE_DISPLACEMENT);
@@ -113,7 +113,7 @@ static void sync_describe(struct call *call) {
     flush->returned_at = flush->worker->backlog.added;
     flush->cancelled = is_forced(call);
     call->event.field[FIELD_FLAGS] = flush->cancelled ? FLAG_FORCE : 0;
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
     call->only_polls = !flush->worker->reached_self;
     if (call->operation->variant == VARIANT_CLOSE)
         ucp_forget_endpoint(call_argument(call, ROLE_ENDPOINT));

@@ -22,8 +22,8 @@ static void describe(struct call *call) {
     struct transfer *transfer = ucp_create_transfer(call);
     struct layout *byte = layout_named("byte");
     int64_t *field = call->event.field;
-    transfer->arrived = transfer->has_status = call->may_see_all = true;
-    transfer->promised = arrival->length;
+    transfer->arrived = transfer->has_status = call->may_observe_any_window = true;
+    transfer->announced_length = arrival->length;
     if (!arrival->is_rendezvous) {
         transfer->buffers[SIDE_RECV].segment_count = 1;
         transfer->buffers[SIDE_RECV].first =

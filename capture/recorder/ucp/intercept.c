@@ -121,8 +121,8 @@ word ucp_intercept(enum operation_id id, word arguments[ABI_MAX_PARAMS], void *r
     else
         read_parameters(&layer_call);
     /* This call returns data that has already arrived, so there is nothing to read at its entry. */
-    layer_call.call.instant = id == OPERATION_ucp_stream_recv_data_nb;
-    if (!layer_call.call.instant) {
+    layer_call.call.is_callback = id == OPERATION_ucp_stream_recv_data_nb;
+    if (!layer_call.call.is_callback) {
         call_enter(&layer_call.call, prepare);
         if (layer_call.call.recording && operation->kind == KIND_MESSAGE)
             ucp_peek_at_message(&layer_call);
@@ -133,7 +133,7 @@ word ucp_intercept(enum operation_id id, word arguments[ABI_MAX_PARAMS], void *r
     if (id == OPERATION_ucp_worker_create && layer_call.call.result == UCS_OK)
         layer_call.identity =
             ucp_worker_identity(*(const word *)call_argument(&layer_call.call, ROLE_HANDLE));
-    if (layer_call.call.instant) {
+    if (layer_call.call.is_callback) {
         recorder_outer_call = outer;
         if (!ucp_is_request(layer_call.returned))
             return layer_call.returned;
@@ -149,7 +149,7 @@ word ucp_call_program(struct ucp_call *event, void (*describe)(struct call *), w
     while (higher && higher->operation->layer == LAYER_UCP)
         higher = higher->outer;
     event->call.operation = &operations[event->call.event.operation];
-    event->call.instant = true;
+    event->call.is_callback = true;
     event->call.parent = higher;
     event->call.return_address = outer ? outer->return_address : function + 1;
     event->call.frame = outer ? outer->frame : __builtin_frame_address(0);

@@ -20,7 +20,7 @@ static void map(struct call *call) {
         window = event_define_dynamic_window();
     allocation_add(mapping.address, mapping.length, window, fresh);
     map_put(&mappings, handle, (void *)mapping.address);
-    call->may_see_all = !fresh;
+    call->may_observe_any_window = !fresh;
 }
 
 static void describe(struct call *call) {
@@ -31,7 +31,7 @@ static void describe(struct call *call) {
         return;
     }
     event_add(&call->event, ROLE_ADDRESS, (word)map_get(&mappings, call_argument(call, ROLE_ADDRESS)));
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
 }
 
 /* An unmap takes a last snapshot, and forgets the memory before the library frees it. */
@@ -43,7 +43,7 @@ static void enter(struct call *call) {
         return;
     call_observe_surroundings(call);
     allocation_remove((uintptr_t)start, window);
-    call->may_see_all = false;
+    call->may_observe_any_window = false;
 }
 
 static void leave(struct call *call) {

@@ -28,7 +28,7 @@ static void describe_receive(struct call *call) {
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     int64_t *field = call->event.field;
     transfer->has_status = destination->may_be_short = true;
-    if (call->instant) {
+    if (call->is_callback) {
         transfer->arrived = true;
         destination->segment_count = 1;
         destination->first = (struct segment){ucp_call_of(call)->returned,
@@ -46,7 +46,7 @@ static void describe_receive(struct call *call) {
     if (claim) {
         field[FIELD_HANDLE] = claim->seq;
         field[FIELD_SOURCE_TAG] = claim->info.tag;
-        transfer->promised = claim->info.length;
+        transfer->announced_length = claim->info.length;
         free(claim);
     }
     transfer->source_tag = field[FIELD_SOURCE_TAG];
@@ -66,7 +66,7 @@ static void describe(struct call *call) {
     else
         describe_receive(call);
     /* A send may tell a peer to go ahead, so its snapshot shows what that peer's accesses will find. */
-    call->may_see_all = !transfer->has_status;
+    call->may_observe_any_window = !transfer->has_status;
     if (parameters->mask & UCP_HAS_FLAGS && parameters->flags)
         event_add(&call->event, ROLE_OPTIONS, parameters->flags);
     word tag = call_argument(call, ROLE_TAG);
@@ -84,7 +84,7 @@ static void enter(struct call *call) {
 }
 
 static void leave(struct call *call) {
-    call->may_see_all = call->transfer->has_status && (call->instant || !ucp_is_pending(call));
+    call->may_observe_any_window = call->transfer->has_status && (call->is_callback || !ucp_is_pending(call));
     ucp_posted(call);
 }
 

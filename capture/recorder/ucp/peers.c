@@ -127,7 +127,7 @@ static void context_describe(struct call *call) {
     const struct ucp_context_parameters *parameters = (const void *)call_argument(call, ROLE_PARAMETERS);
     if (parameters)
         event_add(&call->event, ROLE_OPTIONS, parameters->features);
-    call->may_see_all = !parameters;
+    call->may_observe_any_window = !parameters;
 }
 
 static void context_exit(struct call *call) {
@@ -168,7 +168,7 @@ const struct handler ucp_open_handler = {.describe = open_describe, .exit = open
 
 static void close_describe(struct call *call) {
     map_remove(&workers, call_argument(call, ROLE_WORKER));
-    call->may_see_all = true;
+    call->may_observe_any_window = true;
 }
 
 /* The worker itself is kept, since requests and handlers may still name it. */

@@ -18,7 +18,7 @@ struct transfer *ucp_create_transfer(struct call *call) {
     transfer->endpoint = layer_call->endpoint ? layer_call->endpoint->id : 0;
     transfer->nested = call->nested;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
-    transfer->promised = -1;
+    transfer->announced_length = -1;
     transfer->calls_back =
         call_argument(call, ROLE_CALLBACK) || layer_call->parameters.mask & UCP_HAS_CALLBACK;
     /* The library writes a request that the program allocated, wherever that lies. */
@@ -27,7 +27,7 @@ struct transfer *ucp_create_transfer(struct call *call) {
 }
 
 void ucp_post(struct call *call) {
-    transfer_name(call->transfer, &call->event);
+    transfer_set_id(call->transfer, &call->event);
     transfer_start(call->transfer, &call->event);
 }
 
@@ -52,7 +52,7 @@ static void complete(struct transfer *transfer, int status, const struct ucp_tag
                                                                  : OUTCOME_FAILED;
     struct journal_completion completion = {.outcome = outcome, .bytes = -1, .tag = transfer->source_tag};
     if (transfer->has_status && (outcome == OUTCOME_DONE || outcome == OUTCOME_TRUNCATED)) {
-        completion.bytes = info ? (int64_t)info->length : transfer->promised;
+        completion.bytes = info ? (int64_t)info->length : transfer->announced_length;
         completion.tag = info && is_tagged_receive(transfer) ? (int64_t)info->tag : completion.tag;
     }
     if (transfer->operation->kind == KIND_SYNC)
@@ -84,7 +84,7 @@ void ucp_posted(struct call *call) {
     const size_t *length = (const size_t *)call_argument(call, ROLE_OUT_COUNT);
     if (!pending) {
         if (length && call->result == UCS_OK)
-            transfer->promised = *length;
+            transfer->announced_length = *length;
         complete(transfer, call->result, layer_call->has_found ? &layer_call->found : NULL);
     }
     if (pending && transfer->active && !transfer->nested)
@@ -127,7 +127,7 @@ void ucp_prepare_callback(struct call *call) {
         call->transfer = outer->transfer;
     call->nested = call->transfer ? call->transfer->nested : call->parent != NULL;
     call->recording = call->transfer || !call->nested;
-    call->may_see_all = call->transfer;
+    call->may_observe_any_window = call->transfer;
     call->only_polls = call->transfer && !tells_of_writes(call->transfer);
     call->handler = call->transfer ? &known : &unknown;
 }
@@ -139,7 +139,7 @@ static int request_status(word request, const struct transfer *transfer, struct 
         return (int8_t)UCP_CALL(tag_recv_request_test, request, (word)info);
     if (transfer->has_status && transfer->operation->variant == VARIANT_STREAM)
         return (int8_t)UCP_CALL(stream_recv_request_test, request, (word)&info->length);
-    info->length = transfer->promised;
+    info->length = transfer->announced_length;
     return (int8_t)UCP_CALL(request_check_status, request);
 }
 
@@ -151,7 +151,7 @@ static bool is_in_progress(const struct call *call) {
 static void describe(struct call *call) {
     struct transfer *transfer = call->transfer;
     transfer->references++;
-    call->may_see_all = call->operation->kind == KIND_WAIT;
+    call->may_observe_any_window = call->operation->kind == KIND_WAIT;
     call->only_polls = !tells_of_writes(transfer);
     if (call->operation->form != FORM_POLL || !event_in_poll_run(call->return_address))
         event_add(&call->event, ROLE_REQUESTS, transfer->id);
@@ -183,7 +183,7 @@ static void leave(struct call *call) {
 const struct handler ucp_request_handler = {
     .describe = describe, .exit = leave, .found_nothing = is_in_progress};
 
-static void progress_describe(struct call *call) { call->may_see_all = call->only_polls = true; }
+static void progress_describe(struct call *call) { call->may_observe_any_window = call->only_polls = true; }
 
 static bool made_no_progress(const struct call *call) { return !(unsigned)ucp_call_of(call)->returned; }
 
