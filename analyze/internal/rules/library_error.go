@@ -28,19 +28,34 @@ func (p Pass) Failure(f *op.Failure) {
 	p.ReportCall(finding)
 }
 
-// FailedReceive returns the verdict on a message whose receive did not succeed. It reports a truncation error: against
-// the program if the message is too long, and against the library if it fits. The latter requires isSure, which says
-// that this send is certainly the one that the receive matched.
+// FailedReceive returns the verdict on a message whose receive did not succeed, and reports a truncation error. isSure
+// says that this send is certainly the one that the receive matched.
 func (p Pass) FailedReceive(t *explain.Transfer, isSure bool) op.Verdict {
-	switch receive := t.To.Op; {
-	case receive.Status.Outcome == schema.OutcomeAbandoned:
+	switch t.To.Op.Status.Outcome {
+	case schema.OutcomeAbandoned:
 		return op.Abandoned
-	case receive.Status.Outcome == schema.OutcomeTruncated && !p.Truncates(t) && isSure:
-		finding := libraryError.accuse("", "reported truncation of a message that fits", "")
-		finding.Lines = []op.Line{t.From.Op.Summary(), receive.Summary()}
-		p.Report(receive, finding)
+	case schema.OutcomeTruncated:
+		p.truncationError(t, isSure)
 	}
 	return op.Failed
+}
+
+// truncationError reports a receive that returned a truncation error: against the program if the message is too long,
+// and against the library if it fits. If the trace does not show which, the finding has an unclear cause and names no
+// send. It cannot be left out, because a truncation is not also reported as a Failure.
+func (p Pass) truncationError(t *explain.Transfer, isSure bool) {
+	receive := t.To.Op
+	if isSure && p.Truncates(t) {
+		return
+	}
+	finding := libraryError.accuse("", "reported truncation of a message that fits", "")
+	finding.Lines = []op.Line{t.From.Op.Summary(), receive.Summary()}
+	if !isSure || t.From.Unknown || t.To.Unknown {
+		finding = libraryError.accuse("truncated", "reported truncation",
+			"its buffer is probably too small, but the trace does not show for certain which send it matched, or how long that was")
+		finding.Cause, finding.Lines = ledger.Unclear, []op.Line{receive.Summary()}
+	}
+	p.Report(receive, finding)
 }
 
 // Stopped reports a job that did not finish, in one finding about the rank that most likely stopped it. It also turns a
