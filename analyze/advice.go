@@ -97,10 +97,7 @@ func faultyHardwareHint(findings []Finding, processes []*schema.Process) string 
 		if !finding.IsError() || finding.Cause == ledger.Program {
 			continue
 		}
-		var places []ledger.Place
-		for _, place := range finding.Places {
-			places = append(places, ledger.Place(place))
-		}
+		places := ledgerPlaces(finding.Places)
 		if faults > 0 {
 			places = ledger.CommonPlaces(common, places)
 		}

@@ -35,10 +35,11 @@ func TestOnlyAMessageFromBeforeItsReceiversStartCountsAsDiscarded(t *testing.T) 
 
 func followWhole(t *testing.T, dir string, isResumed bool) *analyze.Report {
 	t.Helper()
-	trace, err := schema.Open(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	return analyze.Merge(wholePart(t, openFolder(t, dir), isResumed))
+}
+
+func wholePart(t *testing.T, trace *schema.Trace, isResumed bool) analyze.Part {
+	t.Helper()
 	homes := make([]int, len(trace.Processes))
 	processes, queues, err := livetest.Read(trace, homes, 0)
 	if err != nil {
@@ -62,5 +63,5 @@ func followWhole(t *testing.T, dir string, isResumed bool) *analyze.Report {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return analyze.Merge(part)
+	return part
 }

@@ -37,14 +37,11 @@ func findingOf(found *ledger.Finding) Finding {
 	for _, place := range found.Places {
 		finding.Places = append(finding.Places, Place(place))
 	}
-	if len(found.BySite) > 1 {
-		for _, site := range found.BySite {
-			finding.CallSites = append(finding.CallSites, CallSite{Call: site.Call, Site: site.Site, Count: site.Count})
-		}
-		slices.SortFunc(finding.CallSites, func(a, b CallSite) int {
-			return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Call, b.Call))
-		})
+	var sites []CallSite
+	for _, site := range found.BySite {
+		sites = append(sites, CallSite{Call: site.Call, Site: site.Site, Count: site.Count})
 	}
+	finding.setCallSites(sites)
 	sourceWrong := found.Wrong
 	if found.Destination.Process != nil {
 		sourceWrong = nil
@@ -52,6 +49,17 @@ func findingOf(found *ledger.Finding) Finding {
 	finding.Source = rangeOf(found.Source, found.ReadAt, sourceWrong)
 	finding.Destination = rangeOf(found.Destination, found.WrittenAt, found.Wrong)
 	return finding
+}
+
+// setCallSites lists the sites, the most frequent first, if there are several.
+func (f *Finding) setCallSites(sites []CallSite) {
+	if len(sites) < 2 {
+		return
+	}
+	slices.SortFunc(sites, func(a, b CallSite) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Call, b.Call))
+	})
+	f.CallSites = sites
 }
 
 func stepOf(line op.Line) Step {

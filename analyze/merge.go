@@ -20,10 +20,11 @@ type Part struct {
 	isCopy bool
 }
 
-// found is a finding, with the kind that tells it from others of the same rule and site.
+// found is a finding, with what tells it from others of the same rule and site.
 type found struct {
 	Finding
 	kind   string
+	shift  int64 // the shift of a window that it proves, or 0
 	isCopy bool
 }
 
@@ -32,7 +33,7 @@ func partOf(result *engine.Result) (Part, error) {
 	for _, finding := range result.Findings {
 		public := findingOf(finding)
 		public.Common = commonTraits(finding, result)
-		part.findings = append(part.findings, found{public, finding.Kind, part.isCopy})
+		part.findings = append(part.findings, found{public, finding.Kind, finding.ProvenShift(), part.isCopy})
 	}
 	for _, ending := range result.Endings {
 		part.ranks = append(part.ranks, rankOf(ending))
@@ -80,34 +81,86 @@ func Merge(parts ...Part) *Report {
 
 // folded merges the repeats of each finding into the earliest, and returns those in order of time.
 func folded(findings []found) (firsts []found) {
-	type foldKey struct{ rule, cause, severity, call, site, programSite, kind string }
+	type foldKey struct {
+		rule, cause, severity, call, site, programSite, kind string
+		shift                                                int64
+	}
 	slices.SortStableFunc(findings, func(a, b found) int { return cmp.Compare(a.Time, b.Time) })
-	indexes := map[foldKey]int{}
+	var keys []foldKey
+	repeats := map[foldKey][]found{}
 	for _, f := range findings {
-		key := foldKey{f.Rule, f.Cause, f.Severity, f.Call, f.Site, f.ProgramSite, f.kind}
-		switch index, isRepeat := indexes[key]; {
-		case !isRepeat:
-			indexes[key], firsts = len(firsts), append(firsts, f)
-		case f.isCopy || firsts[index].isCopy:
-			// A slice and its job may well show the same faults, so the counts are not added.
-			firsts[index].Count = max(firsts[index].Count, f.Count)
-		default:
-			firsts[index].fold(f.Finding)
+		key := foldKey{f.Rule, f.Cause, f.Severity, f.Call, f.Site, f.ProgramSite, f.kind, f.shift}
+		if repeats[key] == nil {
+			keys = append(keys, key)
 		}
+		repeats[key] = append(repeats[key], f)
+	}
+	for _, key := range keys {
+		firsts = append(firsts, fold(repeats[key]))
 	}
 	return firsts
 }
 
-func (f *Finding) fold(repeat Finding) {
-	var places [2][]ledger.Place
-	for i, its := range [][]Place{f.Places, repeat.Places} {
-		for _, place := range its {
-			places[i] = append(places[i], ledger.Place(place))
+// fold returns the first of a finding's repeats, with the counts and the places of them all.
+func fold(repeats []found) found {
+	first := repeats[0]
+	var ofJobs, ofLargestCopy Finding
+	for _, repeat := range repeats {
+		first.Places = commonPlaces(first.Places, repeat.Places)
+		switch {
+		case repeat.isCopy && repeat.Count > ofLargestCopy.Count:
+			ofLargestCopy = repeat.Finding
+		case repeat.isCopy:
+		case ofJobs.Count == 0:
+			ofJobs = repeat.Finding
+		default:
+			ofJobs.addCounts(repeat.Finding)
 		}
 	}
-	// What one job's repeats have in common, another's need not.
-	f.Count, f.Places, f.Common = f.Count+repeat.Count, nil, nil
-	for _, place := range ledger.CommonPlaces(places[0], places[1]) {
-		f.Places = append(f.Places, Place(place))
+	// A slice and its job may well show the same faults, so their counts are not added.
+	counted := ofJobs
+	if ofLargestCopy.Count > ofJobs.Count {
+		counted = ofLargestCopy
 	}
+	first.Count, first.CallSites, first.Common = counted.Count, counted.CallSites, counted.Common
+	return first
+}
+
+// addCounts counts another job's finding as repeats of this one.
+func (f *Finding) addCounts(repeat Finding) {
+	var sites []CallSite
+	for _, site := range slices.Concat(f.countsBySite(), repeat.countsBySite()) {
+		at := slices.IndexFunc(sites, func(its CallSite) bool { return its.Call == site.Call && its.Site == site.Site })
+		if at >= 0 {
+			sites[at].Count += site.Count
+		} else {
+			sites = append(sites, site)
+		}
+	}
+	f.setCallSites(sites)
+	f.Count += repeat.Count
+	// What one job's repeats have in common, another's need not.
+	f.Common = nil
+}
+
+// countsBySite returns CallSites, or the finding's own site if that is the only one.
+func (f *Finding) countsBySite() []CallSite {
+	if len(f.CallSites) > 0 {
+		return f.CallSites
+	}
+	return []CallSite{{Call: f.Call, Site: f.Site, Count: f.Count}}
+}
+
+func commonPlaces(a, b []Place) (common []Place) {
+	for _, place := range ledger.CommonPlaces(ledgerPlaces(a), ledgerPlaces(b)) {
+		common = append(common, Place(place))
+	}
+	return common
+}
+
+func ledgerPlaces(places []Place) (converted []ledger.Place) {
+	for _, place := range places {
+		converted = append(converted, ledger.Place(place))
+	}
+	return converted
 }

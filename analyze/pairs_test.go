@@ -71,13 +71,18 @@ func either[T string | int | int64](j twin, legal, illegal T) T {
 	return legal
 }
 
-func checkFolder(t *testing.T, dir string) *analyze.Report {
+func openFolder(t *testing.T, dir string) *schema.Trace {
 	t.Helper()
 	trace, err := schema.Open(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
-	report, err := analyze.Check(trace)
+	return trace
+}
+
+func checkFolder(t *testing.T, dir string) *analyze.Report {
+	t.Helper()
+	report, err := analyze.Check(openFolder(t, dir))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,9 +24,7 @@ func byKey(findings []*Finding) map[Key]*Finding {
 	folded := map[Key]*Finding{}
 	for _, finding := range findings {
 		key := keyOf(finding)
-		if finding.BySite != nil {
-			key.TargetShift = finding.TargetShift
-		}
+		key.TargetShift = finding.ProvenShift()
 		fold(folded, key, finding)
 	}
 	return folded

@@ -27,6 +27,14 @@ func (f *Finding) provesShift() bool {
 	return f.Window != nil && f.IsShift && f.Cause == Library && f.TargetShift != 0
 }
 
+// ProvenShift returns the shift of a window whose mismatches Conclude has merged into the finding, or 0.
+func (f *Finding) ProvenShift() int64 {
+	if f.BySite == nil {
+		return 0
+	}
+	return f.TargetShift
+}
+
 // mayBeCausedBy reports whether a shift of the window's addresses can have caused the finding.
 func (f *Finding) mayBeCausedBy(shift int64) bool {
 	return shift != 0 && f.Cause != Program && (f.Rule != OffsetLoss || f.TargetShift == shift)
