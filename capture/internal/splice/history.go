@@ -98,6 +98,11 @@ func decode(encoded []byte, job *op.Job) (h *History, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("the summary of what was discarded is damaged: %w", err)
 	}
+	// The stored count is not used, because in older traces it includes the blocks of freed windows.
+	h.Exposure.Kept = 0
+	for _, r := range h.Exposure.Regions {
+		h.Exposure.Kept += r.countKept()
+	}
 	return h, nil
 }
 
@@ -204,7 +209,7 @@ func (h *History) define(event *schema.Event) error {
 	case event.Operation == schema.Undefine:
 		h.releaseComm(event.Handle)
 		h.forgetWindow(event.Handle)
-		delete(h.Exposure.Regions, event.Handle)
+		h.Exposure.forgetRegion(event.Handle)
 		delete(h.Relics, own)
 	case event.Operation == schema.DefineAllocation && event.Object != 0:
 		h.defineRegion(event)

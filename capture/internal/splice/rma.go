@@ -106,6 +106,7 @@ func (h *History) defineRegion(event *schema.Event) {
 	if h.Exposure.Windows[window] == nil {
 		return
 	}
+	h.Exposure.forgetRegion(event.Handle)
 	h.Exposure.Regions[event.Handle] = &region{Window: window, Start: event.Arg(schema.RoleAddress), Size: event.Arg(schema.RoleSize)}
 	if call := h.enclosingCall(event, schema.KindAttach); call != nil {
 		h.keep(own, window, call.Entry, call.Name)
@@ -123,12 +124,38 @@ func (h *History) forgetWindow(handle int64) {
 		return
 	}
 	delete(x.Windows, handle)
-	maps.DeleteFunc(x.Regions, func(_ int64, r *region) bool { return r.Window == handle })
+	for allocation, r := range x.Regions {
+		if r.Window == handle {
+			x.forgetRegion(allocation)
+		}
+	}
 	maps.DeleteFunc(x.Unflushed, func(w route, _ bool) bool { return w.Window == handle })
 	maps.DeleteFunc(h.Relics, func(_ lifetime, definitions []liveDefinition) bool {
 		return len(definitions) > 0 && definitions[0].Window == handle
 	})
 	h.releaseComm(w.Comm)
+}
+
+func (x *rmaState) forgetRegion(allocation int64) {
+	if r := x.Regions[allocation]; r != nil {
+		x.forgetBlocks(r)
+		delete(x.Regions, allocation)
+	}
+}
+
+func (x *rmaState) forgetBlocks(r *region) {
+	x.Kept -= r.countKept()
+	r.Blocks = nil
+}
+
+// countKept returns the number of the region's blocks whose bytes are kept.
+func (r *region) countKept() (count int) {
+	for _, b := range r.Blocks {
+		if b.Bytes != nil {
+			count++
+		}
+	}
+	return count
 }
 
 func routeOf(call *schema.Event) route {
@@ -269,7 +296,7 @@ func (x *rmaState) applyChanges(event *schema.Event, data Bytes, wanted func(*sc
 			r.Blocks = map[int64]block{}
 		}
 		if s.Part == schema.PartPatch {
-			r.patch(s, bytes)
+			x.patch(r, s, bytes)
 			continue
 		}
 		for at := int64(0); at < s.Length; at += schema.BlockSize {
@@ -300,11 +327,12 @@ func (x *rmaState) replace(r *region, s *schema.Snapshot, at int64, bytes []byte
 }
 
 // patch applies a snapshot of part of a block. A block that has never changed holds zeros.
-func (r *region) patch(s *schema.Snapshot, bytes []byte) {
+func (x *rmaState) patch(r *region, s *schema.Snapshot, bytes []byte) {
 	offset := s.Offset / schema.BlockSize * schema.BlockSize
 	b, changed := r.Blocks[offset]
-	if !changed && len(r.Blocks) < maxKeptBlocks {
+	if !changed && x.Kept < maxKeptBlocks {
 		b.Bytes = make([]byte, min(schema.BlockSize, r.Size-offset))
+		x.Kept++
 	}
 	b.Digest = s.Digest
 	if s.Offset-offset < int64(len(b.Bytes)) {
@@ -315,7 +343,7 @@ func (r *region) patch(s *schema.Snapshot, bytes []byte) {
 
 // takeChanges returns a region's changed blocks as window snapshots with the owner and marks of model, and forgets
 // them.
-func (r *region) takeChanges(model schema.Snapshot, write func([]byte) (int64, error)) (snapshots []schema.Snapshot, err error) {
+func (x *rmaState) takeChanges(r *region, model schema.Snapshot, write func([]byte) (int64, error)) (snapshots []schema.Snapshot, err error) {
 	for _, offset := range slices.Sorted(maps.Keys(r.Blocks)) {
 		b, s := r.Blocks[offset], schema.Snapshot{Owner: model.Owner, Side: schema.SideExposed, Part: schema.PartChanged, Marks: model.Marks}
 		s.Offset, s.Length, s.Digest = offset, min(schema.BlockSize, r.Size-offset), b.Digest
@@ -328,6 +356,6 @@ func (r *region) takeChanges(model schema.Snapshot, write func([]byte) (int64, e
 		}
 		snapshots = append(snapshots, s)
 	}
-	r.Blocks = nil
+	x.forgetBlocks(r)
 	return snapshots, nil
 }

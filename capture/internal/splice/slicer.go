@@ -317,7 +317,7 @@ func (c *Slicer) filter(event *schema.Event) error {
 			if len(c.omittedWrites) > 0 {
 				s.Marks |= schema.MarkContested
 			}
-			changes, err := x.Regions[s.Owner].takeChanges(s, c.output.WritePayload)
+			changes, err := x.takeChanges(x.Regions[s.Owner], s, c.output.WritePayload)
 			snapshots = append(snapshots, changes...)
 			if err != nil {
 				return err
