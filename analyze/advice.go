@@ -110,7 +110,7 @@ func faultyHardwareHint(findings []Finding, processes []*schema.Process) string 
 			gpus[ledger.Place{Host: process.Host, GPU: gpu.Bus}] = true
 		}
 	}
-	const advice = "That is often one sick %s: run again without it."
+	const advice = "That often means a faulty %s: run again without it."
 	host, gpu := solePlace(common, false), solePlace(common, true)
 	switch {
 	case faults < 2:

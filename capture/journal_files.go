@@ -247,7 +247,7 @@ func (f *journalFiles) readFiles(into []byte) (int, error) {
 	if f.isDiscarded() {
 		return 0, errDiscarded
 	} else if f.ring.isWhole {
-		return 0, errors.New("it is shorter than its ring says")
+		return 0, errors.New("records are missing between the end of its file and those that the process still had in memory")
 	}
 	return 0, nil
 }

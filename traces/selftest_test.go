@@ -64,7 +64,7 @@ var sweptBugs = map[string]struct {
 	"win_allocate_shift":      {"windows", stack.Want{Call: "MPI_Put", Says: "landed 8 bytes early"}},
 	"rget_early_completion":   {"windows", stack.Want{Call: "MPI_Rget", Rule: "early-completion"}},
 	"persistent_gather_stale": {"collectives", stack.Want{Call: "MPI_Gather_init", Says: "held at init"}},
-	"vector_stride_minus_one": {"messages", stack.Want{Call: "MPI_Recv", Says: "straight forwards"}},
+	"vector_stride_minus_one": {"messages", stack.Want{Call: "MPI_Recv", Says: "read contiguously"}},
 	"send_type_offset":        {"messages", stack.Want{Call: "MPI_Recv_init", Says: "sent from the base"}},
 	"halo_periodic_swap":      {"collectives", stack.Want{Call: "MPI_Ineighbor_alltoall", Says: "halos swapped"}},
 	"ulong_max":               {"reductions", stack.Want{Call: "MPI_Allreduce", Says: "compared as signed"}},

@@ -199,7 +199,7 @@ func (d *Difference) judgeResult(sides [2]Side, threaded bool) {
 			good.from, good.tag, bad.from, bad.tag))
 	case kind == schema.KindAccess && unchecked == op.Checked:
 		d.set(bad.End, Input, ledger.Program, "it read its target correctly in both runs, so that memory already differed: "+
-			"its owner computed other values, or other ranks' accesses came in another order")
+			"the target rank computed other values, or other ranks' accesses came in another order")
 	case kind == schema.KindFileAccess && unchecked == op.Checked:
 		d.set(bad.End, Input, ledger.Program, "it read its file correctly in both runs, so the file already differed, or a shared pointer moved in another order")
 	case (kind == schema.KindCollective || kind == schema.KindLocal) && unchecked == op.Checked:

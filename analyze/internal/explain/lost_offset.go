@@ -40,7 +40,7 @@ func (p wrongPlace) dropped() string {
 // sentFrom returns the explanation that the data was read from the place.
 func (p wrongPlace) sentFrom() *Explanation {
 	if p.Part == schema.PartHeadFlat {
-		return &Explanation{Kind: "flat source", Message: "got bytes that were read straight forwards",
+		return &Explanation{Kind: "flat source", Message: "got bytes that were read contiguously",
 			Text: "the source's datatype was ignored: these are the adjacent bytes from its first address on"}
 	}
 	return &Explanation{Kind: "from base", Message: "moved data sent from " + p.name(), Text: "the source's " + p.dropped(), ReadAt: p.Offset}
@@ -49,7 +49,7 @@ func (p wrongPlace) sentFrom() *Explanation {
 // landedAt returns the explanation that the data was written to the place.
 func (p wrongPlace) landedAt() *Explanation {
 	if p.Part == schema.PartHeadFlat {
-		return &Explanation{Kind: "flat destination", Message: "wrote its data straight forwards", Text: "the destination's datatype was ignored"}
+		return &Explanation{Kind: "flat destination", Message: "wrote its data contiguously", Text: "the destination's datatype was ignored"}
 	}
 	return &Explanation{Kind: "to base", Message: "landed at " + p.name(), Text: "the destination's " + p.dropped(), WrittenAt: p.Offset}
 }

@@ -119,7 +119,7 @@ func nameLayersOfExcusedMismatches(findings []*Finding) {
 func (f *Finding) nameLayerOf(nested *Finding) {
 	if f.Layer == "" {
 		f.Layer, f.Provider = nested.Call.Operation.Layer, nested.Provider
-		f.Lines = append(f.Lines, nested.Call.Line("beneath it, "+nested.Call.Operation.Name+" "+nested.Message))
+		f.Lines = append(f.Lines, nested.Call.Line("in the transport library beneath it, "+nested.Call.Operation.Name+" "+nested.Message))
 	}
 }
 

@@ -73,7 +73,7 @@ func (p Pass) Stopped(endings []*op.Ending) {
 	// A launcher kills the rest of a job as soon as one rank exits with an error, even if they are only finalizing.
 	oneFinished := slices.ContainsFunc(endings, func(e *op.Ending) bool { return e.Finished })
 	if oneFinished && !slices.ContainsFunc(stopped, hasWorkLeft) {
-		finding.Harmless, finding.Explanation = true, "another rank had left it, so the launcher may have cut it short"
+		finding.Harmless, finding.Explanation = true, "another rank had already finalized, so the launcher may have killed this rank when that one exited"
 	}
 	// Date the finding after the end of every stopped rank, so that any other finding sorts first, as the likelier
 	// cause.

@@ -58,7 +58,7 @@ func (m *FileMismatch) finding(kind, message string) *ledger.Finding {
 	case m.IsShort:
 		finding.Explanation = fmt.Sprintf("%s ends after %d bytes, before the end of what was written", name, m.Size)
 	case m.Damage != "":
-		finding.Explanation = fmt.Sprintf("the first wrong byte is byte %d of %s; in the run that holds it, %s", m.Span.Start, name, m.Damage)
+		finding.Explanation = fmt.Sprintf("the first wrong byte is byte %d of %s; within the contiguous range that was compared there, %s", m.Span.Start, name, m.Damage)
 	case m.OtherReads > 0:
 		finding.Explanation += fmt.Sprintf(", in this read or in one of %d others; --data full tells which", m.OtherReads)
 	}
@@ -69,7 +69,8 @@ func (m *FileMismatch) finding(kind, message string) *ledger.Finding {
 	}
 	finding.Lines = append(append(finding.Lines, m.Subject.Lines...), m.Subject.Op.Lines()[1:]...)
 	if earlier, later := m.Unsynced[0], m.Unsynced[1]; earlier != nil {
-		finding.MarkUnclear(fmt.Sprintf("but nothing promises that rank %d's %s sees rank %d's %s: that takes a sync after the one and another before the other",
+		finding.MarkUnclear(fmt.Sprintf("but MPI does not promise that rank %d's %s sees rank %d's %s: "+
+			"that takes MPI_File_sync after the write, then a barrier, then MPI_File_sync before the later access",
 			later.Process.Rank, later.Call, earlier.Process.Rank, earlier.Call))
 	} else if m.MayBePatched {
 		finding.MarkUnclear("but the file's times do not rule out that the program changed it with the operating system's calls")

@@ -33,7 +33,7 @@ func (trace Trace) Check(t testing.TB) Report {
 }
 
 // finalizeCutShort comes and goes with the launcher's timing, in any job that exits with an error.
-var finalizeCutShort = Want{Rule: "library-error", Cause: "unclear", Warning: true, Says: "the launcher may have cut it short"}
+var finalizeCutShort = Want{Rule: "library-error", Cause: "unclear", Warning: true, Says: "the launcher may have killed this rank"}
 
 // Query runs SQL in the DuckDB command line, inside the trace's folder, and returns the rows as CSV.
 // make test does not install DuckDB, so this is for slow tests.
