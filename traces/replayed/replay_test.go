@@ -44,7 +44,7 @@ func TestCrashedJobReplaysAsFarAsItGot(t *testing.T) {
 	_, trace := job.Record(t)
 	result := replay(t, job, trace)
 	requireClean(t, result)
-	result.RequireOutput(t, "never answered")
+	result.RequireOutput(t, "sends that no receive matched are left out")
 }
 
 func TestRefusedBeforeLaunchByName(t *testing.T) {

@@ -26,6 +26,7 @@ var (
 	worldGroupClass = &plan.Class{Name: "everyone", CType: "MPI_Group"}
 	groupClass      = &plan.Class{Name: "group", CType: "MPI_Group"}
 	operatorClass   = &plan.Class{Name: "own_operator", CType: "MPI_Op"}
+	attachedClass   = &plan.Class{Name: "attached", CType: "char *"}
 	remoteClass     = &plan.Class{Name: "remote", CType: "MPI_Aint"}
 )
 
@@ -108,7 +109,7 @@ func (r *rank) stopMPI() {
 func (r *rank) beginMPI() {
 	r.resetFiles()
 	if size := r.Job.Buffered; size > 0 && r.hasBufferedSends {
-		room := &plan.Allocate{Variable: r.newVariable(&plan.Class{Name: "attached", CType: "char *"}), Size: size}
+		room := &plan.Allocate{Variable: r.newVariable(attachedClass), Size: size}
 		r.steps = append(r.steps, room)
 		r.call("MPI_Buffer_attach", plan.Value(room.Variable), plan.Number(size))
 	}
@@ -215,6 +216,17 @@ func (r *rank) useRequests(op *script.Op) {
 	atOnce := 1
 	if operation.Takes(schema.RoleLength) && !operation.Takes(schema.RoleIndex) && !operation.Takes(schema.RoleIndices) {
 		atOnce = len(runs)
+	}
+	// Open MPI may replace the handle of a buffered send when it starts, and a list holds only copies of the handles.
+	if slices.ContainsFunc(op.Runs, (*script.Op).IsBuffered) {
+		atOnce = 1
+	}
+	for _, run := range op.Runs {
+		if run.Renews {
+			request := plan.Reference(r.variable(run.Request))
+			r.call("MPI_Request_free", request)
+			r.callMPI(run, map[schema.Role]plan.Arg{schema.RoleRequest: request})
+		}
 	}
 	done := 0
 	for some := range slices.Chunk(runs, atOnce) {

@@ -10,7 +10,7 @@ import (
 )
 
 // ErrStuck is the error for a program that waits for a value that nothing writes.
-var ErrStuck = errors.New("it would wait for ever")
+var ErrStuck = errors.New("a rank would wait for ever for a value that no other rank writes")
 
 // completesInSHMEMOrUCP is the part of completes for SHMEM and UCP, where the target makes no call.
 func (r *simulation) completesInSHMEMOrUCP(op *script.Op, a *access) (local, remote bool) {

@@ -36,7 +36,7 @@ func (r *rank) enterCollective(op *Op, group *Group, own collectiveArgs) (Channe
 // since the library could then overrun a buffer or hang.
 func (r *rank) joinCollective(op *Op, channel Channel, members int, own collectiveArgs) error {
 	if r.unmatchedCollectives[channel] {
-		r.note("calls that other ranks never answered are left out")
+		r.note("collective calls that some rank of the communicator never made are left out")
 		return errOmitted
 	}
 	for _, letter := range []byte(string(op.Operation.Kind) + string(op.Operation.Variant) + string(op.Operation.Form)) {

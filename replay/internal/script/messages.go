@@ -140,13 +140,20 @@ func (r *rank) resolveWildcards(op *Op) {
 		if op.Recv != nil {
 			op.SourceTag = unusedTag
 		}
-	case isWildcard && isPeer(op, outcome.Source) && outcome.Tag >= 0:
-		// MPI_ANY_TAG can stay, since a source's messages arrive in order. MPI_ANY_SOURCE can stay if only one rank can
-		// be the sender.
-		op.AnyTag = op.SourceTag == schema.Any
-		op.AnySource = op.Source == schema.Any && len(op.Group.Peers()) <= 2 && !op.Group.IsInter() && !r.selfSends[r.index]
-		op.Source, op.SourceTag = outcome.Source, outcome.Tag
+	case isWildcard:
+		r.setMatchedEnvelope(op, outcome)
 	}
+}
+
+// setMatchedEnvelope gives a wildcard receive the source and tag of its outcome. MPI_ANY_TAG can stay in the call,
+// since a source's messages arrive in order. MPI_ANY_SOURCE can stay if only one rank can be the sender.
+func (r *rank) setMatchedEnvelope(op *Op, outcome schema.Completion) {
+	if !isPeer(op, outcome.Source) || outcome.Tag < 0 {
+		return
+	}
+	op.AnyTag = op.SourceTag == schema.Any
+	op.AnySource = op.Source == schema.Any && len(op.Group.Peers()) <= 2 && !op.Group.IsInter() && !r.selfSends[r.index]
+	op.Source, op.SourceTag = outcome.Source, outcome.Tag
 }
 
 // addMessageMatches adds the matches of an operation's send and receive. An end that has no partner, as in a job that
@@ -155,7 +162,7 @@ func (r *rank) addMessageMatches(op *Op, one messageEnd) {
 	one.side = Sends
 	if op.Peer >= 0 && r.unmatched[one] {
 		op.Peer, op.Send = schema.NoPeer, nil
-		r.note("calls that other ranks never answered are left out")
+		r.note("sends that no receive matched are left out")
 	} else if op.Peer >= 0 {
 		channel := r.outgoing(op)
 		r.selfSends[r.index] = r.selfSends[r.index] || channel.To == channel.From
@@ -167,7 +174,7 @@ func (r *rank) addMessageMatches(op *Op, one messageEnd) {
 		return
 	} else if r.unmatched[one] {
 		op.Source, op.Recv = schema.NoPeer, nil
-		r.note("calls that other ranks never answered are left out")
+		r.note("receives that no send matched are left out")
 		return
 	}
 	op.receiveEnd = one
@@ -185,7 +192,7 @@ func (r *rank) noteCompletion(op *Op, completion schema.Completion) {
 	cancelled := completion.Outcome == schema.OutcomeCancelled
 	if r.surveying && (isWildcard || cancelled) {
 		r.cancels[r.index] = r.cancels[r.index] || cancelled
-		r.keepOutcome(completion)
+		r.keepOutcome(op, completion)
 	}
 	if op.receiveEnd.side != Receives {
 		return

@@ -62,6 +62,7 @@ type Op struct {
 	Runs    []*Op // the runs that this call starts
 	Ends    []*Op // the operations whose requests this call completes, cancels or marks ready
 	Ended   Link  // the call that completes this operation
+	Renews  bool  // this run must create its request again, to name the source that MPI_ANY_SOURCE matched
 
 	// A subset that keeps this operation must also keep those in Needs, and the other members of its Matches.
 	Needs   []*Link
@@ -71,7 +72,7 @@ type Op struct {
 	Partners []*[]*Op
 
 	pinned, cancelled bool
-	startSeq          int64 // for a run of a partitioned send, the Seq of the call that started it
+	runNumber         int64 // a run's position among its rank's runs, from 1; 0 for any other operation
 	receiveEnd        messageEnd
 	batchCompletedBy  *Link // the call that completes this access's batch
 }

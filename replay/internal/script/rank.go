@@ -30,6 +30,7 @@ type rank struct {
 	siblings        lower.Siblings
 	predefinedComms int
 	barriers        int64 // how many job-wide barriers the rank has passed
+	runCount        int64 // how many requests the rank has passed to MPI_Start and MPI_Startall
 	bufferedSends   int64
 	memory
 	shmemState

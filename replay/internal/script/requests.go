@@ -28,6 +28,7 @@ func (r *rank) request(seq int64) *Object {
 // start lowers MPI_Start and MPI_Startall, with a new run for each request.
 func (r *rank) start(op *Op) error {
 	for _, seq := range op.Args[schema.RoleRequests] {
+		r.runCount++
 		request := r.request(seq)
 		if request == nil || !request.Persistent || request.activeOp != nil {
 			continue
@@ -39,11 +40,9 @@ func (r *rank) start(op *Op) error {
 			return err
 		}
 		r.chooseFills(run, seq)
-		// A partitioned send gets its data from the survey; see markReady. A call has one outcome row, so only the
-		// first such send of an MPI_Startall can.
-		if run.Is(schema.KindPartitioned) && run.Send != nil && !slices.ContainsFunc(op.Runs, func(other *Op) bool { return other.startSeq != 0 }) {
-			run.startSeq = op.Seq
-			if later, known := r.outcome(op.Seq); known {
+		// A partitioned send gets its data from the survey; see markReady.
+		if run.Is(schema.KindPartitioned) && run.Send != nil {
+			if later, known := r.outcomeOfRun(run); known {
 				r.chooseFill(run.Send, []int64{later.Source})
 			}
 		}
@@ -61,6 +60,7 @@ func (r *rank) start(op *Op) error {
 func (r *rank) newRun(initial *Op) (*Op, error) {
 	run := *initial
 	run.Number = 0
+	run.runNumber = r.runCount
 	run.Time = r.time
 	run.Matches = nil
 	run.Needs = nil
@@ -81,11 +81,40 @@ func (r *rank) newRun(initial *Op) (*Op, error) {
 		channel.From = int64(initial.Request.references)
 		return &run, r.joinCollective(&run, channel, run.Group.Size(), collectiveArgs{})
 	}
+	if err := r.resolveRun(&run); err != nil {
+		return nil, err
+	}
+	peer, source := run.Peer, run.Source
 	r.addMessageMatches(&run, messageEnd{rank: r.index, seq: r.call.Seq, request: initial.Seq})
-	if run.Peer != initial.Peer || run.Source != initial.Source {
+	if run.Peer != peer || run.Source != source {
 		return nil, errOmitted
 	}
 	return &run, nil
+}
+
+// resolveRun gives a run of a wildcard receive the source and tag that it matched in the job. It omits a run that was
+// cancelled, which could otherwise take a message that a later receive got.
+func (r *rank) resolveRun(run *Op) error {
+	if !run.Is(schema.KindMessage) {
+		return nil
+	}
+	outcome, known := r.outcomeOfRun(run)
+	if !known {
+		return nil
+	}
+	if outcome.Outcome == schema.OutcomeCancelled {
+		r.note("starts of persistent requests that were cancelled are left out")
+		return errOmitted
+	}
+	tookAnySource := run.Source == schema.Any
+	r.setMatchedEnvelope(run, outcome)
+	isAmbiguous := tookAnySource && run.Source != schema.Any && !run.AnySource
+	if isAmbiguous && (run.On.isFreed || run.Recv.Type.isFreed) {
+		r.note("a persistent receive keeps MPI_ANY_SOURCE if its datatype or communicator was freed, and may match another message")
+	} else {
+		run.Renews = isAmbiguous
+	}
+	return nil
 }
 
 // wait lowers a wait or a test. The operation gets only the requests that the call completed in the job, so that a
@@ -184,9 +213,9 @@ func (r *rank) markReady(op *Op) error {
 		}
 	}
 	// The trace has the send buffer with the last partition, but a replay must store it before the first.
-	if run := request.activeOp; run.startSeq != 0 {
+	if run := request.activeOp; run.Send != nil {
 		if data := r.payloadOffsets(run.Send, run.Seq, schema.SideSend, isInitialSnapshot); data != nil {
-			r.keepSourceOffset(run.startSeq, data[0])
+			r.keepSourceOffset(run, data[0])
 		}
 	}
 	tieToRequest(op, request.activeOp)

@@ -16,7 +16,7 @@ import (
 // surveyResults is what the first pass learns for the second.
 type surveyResults struct {
 	// outcomes records how wildcard receives and cancelled requests ended. It has a row for each event of the job,
-	// which is too many to keep in memory.
+	// and then one for each run of a persistent request, which is too many to keep in memory.
 	outcomes    *os.File
 	firstRows   []int64             // each rank's first row in outcomes
 	eventLimits []int64             // how many of each rank's events are read
@@ -77,19 +77,39 @@ func (r *rank) outcomeAt(seq int64) int64 {
 	return (r.firstRows[r.index] + min(max(seq, 0), r.process.Rows.Events)) * outcomeSize
 }
 
-func (r *rank) keepOutcome(completion schema.Completion) {
+// outcomeOfRunAt returns the offset of a run's row. The ranks' rows alternate, since their numbers of runs are unknown.
+func (r *rank) outcomeOfRunAt(run *Op) int64 {
+	ranks := int64(len(r.Processes))
+	return (r.firstRows[ranks] + run.runNumber*ranks + int64(r.index)) * outcomeSize
+}
+
+// keepOutcome records how an operation or a run completed.
+func (r *rank) keepOutcome(op *Op, completion schema.Completion) {
+	offset := r.outcomeAt(completion.Request)
+	if op.runNumber != 0 {
+		offset = r.outcomeOfRunAt(op)
+	}
 	row, _ := binary.Append(nil, binary.LittleEndian, []int64{int64(completion.Outcome) + 1, completion.Source, completion.Tag})
-	_, err := r.outcomes.WriteAt(row, r.outcomeAt(completion.Request))
+	_, err := r.outcomes.WriteAt(row, offset)
 	r.fail(err)
 }
 
 // outcome returns how the request created by a call will complete, if the survey recorded that.
 func (r *rank) outcome(seq int64) (completion schema.Completion, known bool) {
+	return r.readOutcome(r.outcomeAt(seq))
+}
+
+// outcomeOfRun returns how a run of a persistent request will complete, if the survey recorded that.
+func (r *rank) outcomeOfRun(run *Op) (completion schema.Completion, known bool) {
+	return r.readOutcome(r.outcomeOfRunAt(run))
+}
+
+func (r *rank) readOutcome(offset int64) (completion schema.Completion, known bool) {
 	var row [outcomeSize]byte
 	if r.surveying {
 		return completion, false
 	}
-	if _, err := r.outcomes.ReadAt(row[:], r.outcomeAt(seq)); !errors.Is(err, io.EOF) {
+	if _, err := r.outcomes.ReadAt(row[:], offset); !errors.Is(err, io.EOF) {
 		r.fail(err)
 	}
 	field := func(i int) int64 { return int64(binary.LittleEndian.Uint64(row[8*i:])) }
@@ -144,9 +164,9 @@ func (p *pass) findUnmatched() {
 }
 
 // keepSourceOffset records where the payloads hold the send buffer of an earlier MPI_Start, whose own event lacks it.
-// The offset is kept in the Source field of that call's outcome.
-func (r *rank) keepSourceOffset(seq, source int64) {
+// The offset is kept in the Source field of the run's outcome.
+func (r *rank) keepSourceOffset(run *Op, source int64) {
 	if r.surveying {
-		r.keepOutcome(schema.Completion{Request: seq, Source: source})
+		r.keepOutcome(run, schema.Completion{Source: source})
 	}
 }

@@ -95,7 +95,7 @@ func (r *rank) claimInUCP(op *Op) error {
 func (r *rank) finishRequest(run *Op, completion schema.Completion) {
 	if r.surveying && run.Is(schema.KindMessage) && run.Recv != nil {
 		completion.Source = completion.Bytes // UCP has no source, so the field carries the received length
-		r.keepOutcome(completion)
+		r.keepOutcome(run, completion)
 	}
 	wait := r.newOp(Finish)
 	if completion.Outcome == schema.OutcomeAbandoned {

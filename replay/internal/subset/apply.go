@@ -11,7 +11,7 @@ import (
 )
 
 // ErrImpossible is the error for a subset that cannot be made into a valid program.
-var ErrImpossible = errors.New("the subset makes no program")
+var ErrImpossible = errors.New("the calls around the finding cannot run without the rest of the job")
 
 // Apply returns copies of the operations that a subset keeps, with the ranks renumbered from 0.
 func (p *Program) Apply(c Subset) ([]*script.Op, error) {
@@ -21,10 +21,10 @@ func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 	for _, i := range closure {
 		op := p.Ops[i]
 		if op.Refusal != "" {
-			return nil, fmt.Errorf("%w: it needs %s, but %s", ErrImpossible, op.Name(), op.Refusal)
+			return nil, fmt.Errorf("%w: they need %s, but %s", ErrImpossible, op.Name(), op.Refusal)
 		}
 		if p.lacksPartner[i] {
-			return nil, fmt.Errorf("%w: it needs an %s whose other half lies too far away in the job", ErrImpossible, op.Name())
+			return nil, fmt.Errorf("%w: they need %s, whose matching call on another rank is too long before or after the finding", ErrImpossible, op.Name())
 		}
 		if kept := v.copy(op); kept != nil {
 			ops = append(ops, kept)
