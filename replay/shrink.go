@@ -105,8 +105,15 @@ func (k *shrinker) requireShrinkable() error {
 		return fmt.Errorf("%w: the %s at %s is the program's own error, not a library's", ErrNoReproducer, k.finding.Rule, k.finding.Site)
 	case k.finding.Layer == string(schema.LayerDevice):
 		return fmt.Errorf("%w: atomics in kernels can be replayed, but not shrunk", ErrNoReproducer)
+	case isActiveMessage(k.finding.Call) && !k.isLibraryError():
+		return fmt.Errorf("%w: UCP's active messages can be replayed, but a C file cannot check what their handler gets", ErrNoReproducer)
 	}
 	return nil
+}
+
+func isActiveMessage(call string) bool {
+	operation := schema.Lookup(call)
+	return operation != nil && operation.Layer == schema.LayerUCP && operation.Variant == schema.VariantActive
 }
 
 // save passes a candidate's C file to the Save callback, if there is one.

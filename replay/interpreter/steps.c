@@ -148,6 +148,8 @@ static void run_call(void) {
             break;
         if (result && until && (int)until->value == 0)
             shmem_serve_peers();
+        if (until && (int)until->value == 0)
+            ucp_progress(); /* a peer may be in a UCP call that waits for this rank */
     } while (until && (int)until->value == 0);
     discard(keeper ? keeper->kept : call.kept);
     if (keeper)

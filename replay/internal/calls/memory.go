@@ -46,6 +46,9 @@ func (p *Planner) Scan(op *script.Op) {
 	if op.Operation != nil && op.Operation.Layer == schema.LayerNCCL {
 		p.scanNCCL(op)
 	}
+	if op.Operation != nil && op.Operation.Layer == schema.LayerUCP {
+		r.scanUCP(op)
+	}
 	if op.File != nil {
 		p.scanFile(op)
 	}

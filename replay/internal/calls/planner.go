@@ -69,6 +69,8 @@ type Planner struct {
 	layers          map[schema.Layer]bool
 	openWindows     int  // how many MPI windows the ranks create and do not free
 	usesExtensions  bool // some call is an MPIX_ extension
+
+	sendsActiveMessages bool
 }
 
 // New returns a planner. Every operation must be passed to Scan before any steps are requested.
@@ -113,6 +115,7 @@ type rank struct {
 	team         map[[3]int64]*plan.Variable
 	busyStream   *script.Object // the stream that may have unfinished work
 	remoteKeys   map[endpointMapping]remoteKey
+	handlers     []handler
 	keys         map[int64]int64
 }
 

@@ -1,6 +1,9 @@
 package calls
 
-import "github.com/verbatim-hpc/verbatim/replay/internal/plan"
+import (
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
 
 // forking is the C support for a program that needs no launcher and forks its ranks. They exchange notes, which are
 // small messages under a numeric key, through shared memory.
@@ -20,6 +23,57 @@ static char *learn_bytes(int owner, int key) {
     while (!__atomic_load_n(&notes[owner][key].ready, __ATOMIC_SEQ_CST)) if (while_waiting) while_waiting();
     return notes[owner][key].bytes;
 }`
+
+// A launcher's ranks may be on several nodes, so their notes travel by the library that was launched. A rank must call
+// serve_notes whenever it waits, or its peers may never get its notes.
+const (
+	notesByMPI = `static MPI_Comm note_comm;
+static char *(*notes)[4096];
+static void (*while_waiting)(void) = NULL;
+static void start_notes(void) { notes = calloc(ranks, sizeof *notes), MPI_Comm_dup(MPI_COMM_WORLD, &note_comm); }
+static void share_bytes(int key, const void *bytes, size_t length) {
+    void *copy = memcpy(malloc(length), bytes, length);
+    MPI_Request sent;
+    for (int to = 0; to < ranks; to++) MPI_Isend(copy, length, MPI_BYTE, to, key, note_comm, &sent), MPI_Request_free(&sent);
+}
+static void serve_notes(void) {
+    MPI_Status s;
+    int found, length;
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, note_comm, &found, &s);
+    if (found) MPI_Get_count(&s, MPI_BYTE, &length);
+    if (found) MPI_Recv(notes[s.MPI_SOURCE][s.MPI_TAG] = malloc(length), length, MPI_BYTE, s.MPI_SOURCE, s.MPI_TAG, note_comm, &s);
+}
+static char *learn_bytes(int owner, int key) {
+    while (!notes[owner][key]) while_waiting ? while_waiting() : serve_notes();
+    return notes[owner][key];
+}`
+	notesBySHMEM = `static struct note { int ready; char bytes[4092]; } notes[4096];
+static void (*while_waiting)(void) = NULL;
+static void start_notes(void) { shmem_barrier_all(); }
+static void share_bytes(int key, const void *bytes, size_t length) {
+    memcpy(notes[key].bytes, bytes, length);
+    __atomic_store_n(&notes[key].ready, 1, __ATOMIC_SEQ_CST);
+}
+int opal_progress(void) __attribute__((weak)); /* Open MPI may answer a peer's get only in this call */
+static void serve_notes(void) { if (opal_progress) opal_progress(); }
+static char *learn_bytes(int owner, int key) {
+    static char bytes[sizeof notes->bytes];
+    while (!shmem_int_g(&notes[key].ready, owner)) while_waiting ? while_waiting() : serve_notes();
+    shmem_getmem(bytes, notes[key].bytes, sizeof bytes, owner);
+    return bytes;
+}`
+)
+
+// noteSupport returns the C definitions of share_bytes and learn_bytes.
+func (p *Planner) noteSupport() string {
+	switch {
+	case p.Forks():
+		return forking
+	case p.layers[schema.LayerMPI]:
+		return notesByMPI
+	}
+	return notesBySHMEM
+}
 
 // Forks reports whether the plan, as a C file, starts its own processes.
 func (p *Planner) Forks() bool { return !p.NeedsLauncher() && len(p.layers) > 0 }

@@ -1,8 +1,10 @@
 package calls
 
 import (
+	"slices"
 	"strings"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -29,10 +31,10 @@ var (
 
 // The C versions of the interpreter's helpers for UCP.
 const (
-	ucpWorkers = `static ucp_worker_h workers[64];
+	ucpProgress = `static ucp_worker_h workers[1024];
 static int worker_count;
-static void progress(void) { for (int i = 0; i < worker_count; i++) ucp_worker_progress(workers[i]); }
-static void share_worker(int name, ucp_worker_h made) {
+static void progress(void) { SERVE_NOTES for (int i = 0; i < worker_count; i++) ucp_worker_progress(workers[i]); }`
+	ucpWorkers = `static void share_worker(int name, ucp_worker_h made) {
     ucp_address_t *address;
     size_t length;
     ucp_worker_get_address(workers[worker_count++] = made, &address, &length);
@@ -51,8 +53,32 @@ static char *share_mapping(int name, ucp_context_h owner, ucp_mem_h mapped, char
     ucp_rkey_pack(owner, mapped, &packed, &length);
     both[0] = address, memcpy(both + 1, packed, length), share_bytes(name, both, 8 + length);
     return address;
+}`
+	ucpLearnMapping = `static uint64_t learn_mapping(int owner, int name) { return *(uint64_t *)learn_bytes(owner, name); }`
+	ucpHandlers     = `/* The handlers count active messages, and fetch the data of a rendezvous. */
+static int arrivals, fetch_count;
+static void **fetches;
+static ucs_status_t take_message(void *on, const void *header, size_t size, void *data, size_t length, const ucp_am_recv_param_t *how) {
+    arrivals++;
+    if (!(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) return UCS_OK;
+    fetches = realloc(fetches, (fetch_count + 1) * sizeof *fetches);
+    fetches[fetch_count++] = ucp_am_recv_data_nbx(on, data, malloc(length), length, &(ucp_request_param_t){0});
+    return UCS_INPROGRESS;
 }
-static uint64_t learn_address(int owner, int name) { return *(uint64_t *)learn_bytes(owner, name); }`
+static ucs_status_t take_legacy(void *on, void *data, size_t length, ucp_ep_h reply, unsigned flags) { return arrivals++, UCS_OK; }
+static void handle_messages(ucp_worker_h on, unsigned id, int legacy) {
+    if (legacy) ucp_worker_set_am_handler(on, id, take_legacy, NULL, UCP_AM_FLAG_WHOLE_MSG);
+    else ucp_worker_set_am_recv_handler(on, &(ucp_am_handler_param_t){.id = id, .cb = take_message, .arg = on,
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG});
+}`
+	ucpAwaitArrival = `static void await_arrival(void) {
+    while (arrivals == 0) progress();
+    for (arrivals--; fetch_count > 0;) {
+        void *pending = fetches[--fetch_count];
+        while (UCS_PTR_IS_PTR(pending) && ucp_request_check_status(pending) == UCS_INPROGRESS) progress();
+        if (UCS_PTR_IS_PTR(pending)) ucp_request_free(pending);
+    }
+}`
 	ucpClaim = `static ucp_tag_message_h claim(ucp_worker_h on, ucp_tag_t tag) {
     ucp_tag_recv_info_t info;
     ucp_tag_message_h found;
@@ -86,6 +112,53 @@ func union(items ...plan.Arg) plan.Arg { return plan.Arg{Kind: plan.ArgUnion, It
 func (r *rank) startUCP() {
 	if !r.layers[schema.LayerMPI] && !r.layers[schema.LayerSHMEM] || r.Forks() {
 		r.startProcesses()
+	} else {
+		r.helper("start_notes").Support = r.noteSupport()
+	}
+}
+
+// progressSupport returns the C definition of progress, which a rank calls whenever it waits.
+func (p *Planner) progressSupport() string {
+	if p.Forks() {
+		return strings.Replace(ucpProgress, "SERVE_NOTES ", "", 1)
+	}
+	return strings.Replace(ucpProgress, "SERVE_NOTES", "serve_notes();", 1)
+}
+
+// Progress returns the C function that a file calls between two polls, or "". A peer's UCP call may wait for it.
+func (p *Planner) Progress() string {
+	if p.layers[schema.LayerUCP] {
+		return "progress"
+	}
+	return ""
+}
+
+// handler is a handler of active messages that the job set.
+type handler struct {
+	worker lower.Worker
+	id     int64
+	legacy bool
+}
+
+// scanUCP notes the handlers that are set, and whether any active message is sent.
+func (r *rank) scanUCP(op *script.Op) {
+	r.sendsActiveMessages = r.sendsActiveMessages || op.Operation.Variant == schema.VariantActive
+	if op.Operation.Variant != schema.VariantHandler {
+		return
+	}
+	set := handler{op.On.Peer, op.Tag, !op.Operation.Takes(schema.RoleParameters)}
+	if !slices.Contains(r.handlers, set) {
+		r.handlers = append(r.handlers, set)
+	}
+}
+
+// setHandlers gives a new worker all the handlers that it will have. UCP drops a message that finds no handler, and a
+// replay lacks whatever made the job's senders wait for one.
+func (r *rank) setHandlers(worker *script.Object) {
+	for _, set := range r.handlers {
+		if r.sendsActiveMessages && set.worker == worker.Peer {
+			r.helper("handle_messages", plan.Value(r.variable(worker)), plan.Number(set.id), boolArg(set.legacy)).Support = ucpHandlers
+		}
 	}
 }
 
@@ -99,7 +172,7 @@ func (r *rank) beginUCP() {
 	context := r.singleton(ucpContextClass, func(*plan.Variable) {})
 	r.call("ucp_init_version", plan.Named("UCP_API_MAJOR", 1), plan.Named("UCP_API_MINOR", 10), record("ucp_params_t",
 		field("field_mask", 0, plan.WidthWord, plan.Named("UCP_PARAM_FIELD_FEATURES", 1)), field("features", 8, plan.WidthWord, union(features...))),
-		plan.Null, plan.Reference(context))
+		plan.Null, plan.Reference(context)).Support = r.progressSupport()
 	r.helper("adopt_context", plan.Value(context))
 }
 
@@ -124,7 +197,7 @@ func (r *rank) makeUCP(op *script.Op) {
 			r.unbind(op.Freed)
 		}
 	case operation == schema.UCPArrival:
-		r.helper("await_arrival")
+		r.helper("await_arrival").Support = ucpAwaitArrival
 	case operation.Kind == schema.KindOpen:
 		r.openInUCP(op)
 	case operation.Kind == schema.KindAttach:
@@ -146,20 +219,19 @@ func (r *rank) openInUCP(op *script.Op) {
 	case schema.VariantWorker:
 		worker := r.bind(op.Made, workerClass)
 		r.call("ucp_worker_create", r.ucpContext(), record("ucp_worker_params_t"), plan.Reference(worker))
+		r.setHandlers(op.Made)
 		r.helper("share_worker", r.noteKey(op.Rank, noteOfWorker, op.Made.Peer.Handle), plan.Value(worker)).Support = ucpWorkers
 	case schema.VariantEndpoint:
 		address := r.learnNote(op.TargetRank, r.noteKey(op.TargetRank, noteOfWorker, op.Made.Peer.Handle))
 		r.call("ucp_ep_create", plan.Value(r.variable(op.On)), record("ucp_ep_params_t",
 			field("field_mask", 0, plan.WidthWord, plan.Named("UCP_EP_PARAM_FIELD_REMOTE_ADDRESS", 1)),
 			field("address", 8, plan.WidthWord, cast(address, "ucp_address_t"))), plan.Reference(r.bind(op.Made, endpointClass)))
-	default:
-		r.helper("handle_messages", plan.Value(r.variable(op.On)), plan.Number(op.Tag), boolArg(!op.Operation.Takes(schema.RoleParameters)))
 	}
 }
 
 func (r *rank) learnNote(owner int, key plan.Arg) plan.Arg {
 	call := assignResult(r.helper("learn_bytes", plan.Number(int64(owner)), key), r.singleton(noteClass, func(*plan.Variable) {}))
-	call.Support = forking
+	call.Support = r.noteSupport()
 	return *call.Result
 }
 
@@ -202,7 +274,7 @@ func (r *rank) keyFor(op *script.Op) remoteKey {
 	if !known {
 		found = remoteKey{r.newVariable(keyClass), r.newVariable(ucpRemoteClass)}
 		name := r.noteKey(op.TargetRank, noteOfMapping, op.Exposure.Number)
-		assignResult(r.helper("learn_address", plan.Number(int64(op.TargetRank)), name), found.address).Support = ucpMappings
+		assignResult(r.helper("learn_mapping", plan.Number(int64(op.TargetRank)), name), found.address).Support = ucpLearnMapping
 		packed := r.learnNote(op.TargetRank, name)
 		packed.Number = 8
 		r.call("ucp_ep_rkey_unpack", plan.Value(r.variable(op.On)), packed, plan.Reference(found.key))

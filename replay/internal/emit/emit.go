@@ -39,6 +39,8 @@ type Program struct {
 	// Runtime is "cuda" or "hip" if any memory is on a GPU.
 	Runtime            string
 	CPlusPlus, Streams bool
+	// Progress, if set, is a function that is called before each poll.
+	Progress string
 	// Failing is a function whose error, crash or hang is the fault.
 	Failing string
 	// If MostPieces is not 0, a check has at most so many statements. It skips the pieces that end before FirstByte.
@@ -60,7 +62,7 @@ func Comment(text string) string {
 
 // File returns the program's text.
 func File(program Program) (string, error) {
-	p := &printer{Program: program, counts: map[*plan.Class]int{}}
+	p := &printer{Program: program, counts: map[*plan.Class]int{}, names: map[*plan.Class]string{}}
 	head, body := "int main(void)", p.steps(program.Start)
 	if program.Repetition != nil {
 		head, body = "int main(int argc, char **argv)", append(p.countRounds(), body...)
@@ -144,9 +146,11 @@ func (p *printer) declare(file *strings.Builder) *strings.Replacer {
 	types = append(types, "int")
 	for _, class := range p.classes {
 		cType, pointer := strings.CutSuffix(p.inRuntime(class.CType), " *")
-		name := fmt.Sprintf("%s[%d]", class.Name, p.counts[class])
+		name := p.names[class]
 		if p.counts[class] == 1 {
-			name, replacements = class.Name, append(replacements, class.Name+"[0]", class.Name)
+			replacements = append(replacements, name+"[0]", name)
+		} else {
+			name += fmt.Sprintf("[%d]", p.counts[class])
 		}
 		if pointer {
 			name = "*" + name

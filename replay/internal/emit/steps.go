@@ -16,6 +16,7 @@ type printer struct {
 	Program
 	counts   map[*plan.Class]int
 	classes  []*plan.Class
+	names    map[*plan.Class]string
 	supports []string
 	rounded  bool
 	err      error
@@ -50,13 +51,27 @@ func (p *printer) literal(text string) string {
 	return `"` + text + `"`
 }
 
+// addClass names a class's array. Two APIs may use one name, such as "request", and the later gets a number after it.
+func (p *printer) addClass(class *plan.Class) {
+	namesakes := 0
+	for _, other := range p.classes {
+		if other.Name == class.Name {
+			namesakes++
+		}
+	}
+	p.classes, p.names[class] = append(p.classes, class), class.Name
+	if namesakes > 0 {
+		p.names[class] += fmt.Sprint(namesakes + 1)
+	}
+}
+
 // variable prints a variable as an array element. See declare for a class that has only one variable.
 func (p *printer) variable(s *statement, variable *plan.Variable) {
 	if p.counts[variable.Class] == 0 {
-		p.classes = append(p.classes, variable.Class)
+		p.addClass(variable.Class)
 	}
 	p.counts[variable.Class] = max(p.counts[variable.Class], variable.Index+1)
-	s.write(variable.Class.Name, "[")
+	s.write(p.names[variable.Class], "[")
 	s.number(int64(variable.Index), plain)
 	s.write("]")
 }
@@ -153,6 +168,9 @@ func (p *printer) call(call *plan.Call) statement {
 	}
 	s.write(";")
 	if call.Until != nil {
+		if p.Progress != "" {
+			s = wrapped(p.Progress+"(), ", s, "")
+		}
 		s = wrapped("do ", s, " while (!")
 		p.variable(&s, call.Until)
 		s.write(");")

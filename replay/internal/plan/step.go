@@ -16,7 +16,8 @@ func (*Release) step()  {}
 func (*Store) step()    {}
 func (*Expect) step()   {}
 
-// Class is a kind of variable. In C, the variables of a class are one array with this name and element type.
+// Class is a kind of variable. In C, the variables of a class are one array with this element type, named
+// after Name.
 type Class struct{ Name, CType string }
 
 // Variable holds one machine word: a handle, an address or a number.
