@@ -96,3 +96,55 @@ func TestACounterThatItsTargetSeldomReadsRaisesNoAlarm(t *testing.T) {
 		})
 	}
 }
+
+// A job that stops leaves its last epoch open, so no later snapshot settles what the epoch before it left.
+func TestAnAdditionIsCheckedAlthoughTheNextEpochNeverEnds(t *testing.T) {
+	t.Parallel()
+	const half, rounds = 512, 8
+	abort, kill := func(r *reference.Rank) { r.Abort(1) }, (*reference.Rank).Dies
+	for _, c := range []struct {
+		name        string
+		evidence    reference.Evidence
+		stride      int // between the additions of odd and of even rounds
+		faultyRound int
+		stop        func(*reference.Rank)
+		cause       string
+	}{
+		{"beside it", reference.Sketches, half, rounds - 1, abort, library},
+		{"beside it, long after", reference.Sketches, half, 3, kill, library},
+		{"to the same bytes", reference.Bytes, 0, rounds - 1, abort, library},
+		{"to the same bytes, long after", reference.Bytes, 0, 3, kill, library},
+		{"to the same sums", reference.Sketches, 0, rounds - 1, abort, unclear},
+	} {
+		// The next epoch has two additions. None, the second or both arrive before the target's last snapshot.
+		for arrived := range 3 {
+			for _, illegal := range []bool{false, true} {
+				job := reference.New(t, reference.Config{Kind: active, Ranks: 3, Evidence: c.evidence, SeparateHosts: true})
+				j := twin{Job: job, r0: job.Rank(0), r1: job.Rank(1), r2: job.Rank(2), w: job.Window(sketchedWindow), illegal: illegal}
+				add := func(origin *reference.Rank, round, offset, size int) *reference.Op {
+					return origin.Accumulate(j.w, 1, round%2*c.stride+offset, reference.Int64, randomInt64s(uint64(round+offset), size/8))
+				}
+				j.Fence(j.w)
+				j.Loop(rounds, func(round int) {
+					if made := add(j.r0, round, 0, half); round == c.faultyRound {
+						j.faulty(made, flips(100))
+					}
+					j.Fence(j.w)
+				})
+				j.r1.Lingers(func() {
+					next := []*reference.Op{add(j.r0, rounds, 0, half/2), add(j.r2, rounds, half/2, half/2)}
+					for _, early := range next[len(next)-arrived:] {
+						early.Lands()
+					}
+				})
+				c.stop(j.r1)
+				report := checkFolder(t, j.Finish())
+				first := report.Findings[0]
+				isCaught := len(report.Findings) == 2 && first.Call == "MPI_Accumulate" && first.Severity == analyze.SeverityError && first.Cause == c.cause
+				if illegal && !isCaught || !illegal && len(report.Findings) != 1 {
+					t.Errorf("adding %s, with %d arrived and a fault %v\n%s", c.name, arrived, illegal, printed(t, report.WriteText))
+				}
+			}
+		}
+	}
+}

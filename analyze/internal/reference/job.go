@@ -217,6 +217,13 @@ func (r *Rank) step() node {
 	return r.latest
 }
 
+// Lingers keeps the rank inside its latest call while the others go on.
+func (r *Rank) Lingers(others func()) {
+	r.open.blocked = true
+	others()
+	r.open.blocked = false
+}
+
 // Dies kills the rank in its own code.
 func (r *Rank) Dies() {
 	r.resume()

@@ -165,6 +165,11 @@ func (c *blockCheck) checkRun(first int) int {
 			c.running, c.seenAt = &want, run.After
 			return len(p.Members)
 		}
+		endsWithTrace := c.period.until == op.Never && h.View.After(later[0].Until) == nil
+		if endsWithTrace {
+			c.judgeBeforeOpenEpoch(run, later)
+			return len(p.Members)
+		}
 	}
 }
 

@@ -89,9 +89,11 @@ func (h *History) ExpectedChecksums() []byte {
 // isExactInAnyMode reports whether the fold has only one right result, bit for bit. Floating-point rounding and the
 // representation of true may vary.
 func (h *History) isExactInAnyMode() bool {
-	operator := h.Fold.Operator
-	isLogical := operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
-	return !h.Fold.Element.Class.IsFloating() && !isLogical && h.Fold.Element.Size >= shadow.Word
+	return !h.Fold.Element.Class.IsFloating() && !isLogical(h.Fold.Operator) && h.Fold.Element.Size >= shadow.Word
+}
+
+func isLogical(operator schema.Operator) bool {
+	return operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
 }
 
 // followsOnePut reports whether the expected value comes from a single put whose source is known.

@@ -89,3 +89,36 @@ func (h *History) showsWithLaterUpdates(s *shadow.Snapshot) bool {
 	}
 	return false
 }
+
+// maxUnorderedUpdates is the most later updates of which every subset is tried.
+const maxUnorderedUpdates = 6
+
+// valuesWithLaterUpdates returns the expected value with each subset of the later updates that may have arrived by a
+// position, or nil if those values cannot be listed. Each element of the range must then be as in one of them.
+func (h *History) valuesWithLaterUpdates(until op.Position) [][]byte {
+	// The target was free to store if it took no snapshot on learning that the phase was complete.
+	isTimely := h.View.After(h.Phase.Until).At == h.Phase.Until
+	hasOneValue := h.isFolded() && h.Fold.HasOneResult()
+	if until > h.end || !isTimely || !hasOneValue {
+		return nil
+	}
+	var updates []Member
+	for next := h.Phase.nextWriter; next < len(h.phases) && h.phases[next].From < until; next = h.phases[next].nextWriter {
+		if len(updates)+len(h.phases[next].Members) > maxUnorderedUpdates {
+			return nil
+		}
+		updates = append(updates, h.phases[next].Members...)
+	}
+	values := [][]byte{h.Fold.Result()}
+	for _, m := range updates {
+		operand := h.Gather(m, m.Operand())
+		isExact := commute(m, updates[0]) && !isLogical(m.Operator)
+		if operand == nil || !h.HoldsElements(m) || !isExact {
+			return nil
+		}
+		for _, value := range values {
+			values = append(values, m.ValueAfter(value, operand))
+		}
+	}
+	return values
+}

@@ -204,7 +204,11 @@ func (h *History) isWrongDespiteLaterWrites(s *shadow.Snapshot) bool {
 		return h.hasForeignChecksums(s)
 	}
 	values, listed := h.LaterWrites(s.At)
-	return listed && h.isSameInAnyOrder() && HasForeignByte(h.View.Read(s), append(values, h.Fold.Result()))
+	if !listed {
+		values = h.valuesWithLaterUpdates(s.At)
+		return values != nil && HasForeignByte(h.View.Read(s), values)
+	}
+	return h.isSameInAnyOrder() && HasForeignByte(h.View.Read(s), append(values, h.Fold.Result()))
 }
 
 // hasForeignChecksums reports whether a snapshot has words whose checksums match neither the phase's put nor a later
