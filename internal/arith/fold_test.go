@@ -35,6 +35,7 @@ func longDouble(value float64) []byte {
 func TestEachWrongResultHasARightTwin(t *testing.T) {
 	u8, i32, u64, f64 := element("MPI_UINT8_T", 1), element("MPI_INT", 4), element("MPI_UNSIGNED_LONG", 8), element("MPI_DOUBLE", 8)
 	terms := func(values ...[]byte) [][]byte { return values }
+	almostOne := append(word(8, math.MaxUint64), longDouble(0.5)[8:]...)
 	for name, c := range map[string]struct {
 		fold         Fold
 		right, wrong []byte
@@ -57,6 +58,10 @@ func TestEachWrongResultHasARightTwin(t *testing.T) {
 			append(double(-5), double(10)...), append(double(3), double(8)...), Wrong, ""},
 		"long double": {Fold{Element: element("MPI_LONG_DOUBLE", 16), Operator: schema.OperatorSum, Terms: terms(longDouble(-1.5), longDouble(0.25))},
 			longDouble(-1.25), longDouble(-1.5), Wrong, "operand was ignored"},
+		"long double just below one": {Fold{Element: element("MPI_LONG_DOUBLE", 16), Operator: schema.OperatorMax, Terms: terms(almostOne, longDouble(1))},
+			longDouble(1), almostOne, Wrong, ""},
+		"huge long double": {Fold{Element: element("MPI_LONG_DOUBLE", 16), Operator: schema.OperatorProd, Terms: terms(longDouble(0x1p510), longDouble(0x1p500))},
+			longDouble(0x1p1010), longDouble(0x1p510), Wrong, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if verdict, _ := c.fold.Judge(c.right); verdict != Right {

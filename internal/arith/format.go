@@ -19,7 +19,7 @@ type format struct {
 var (
 	binary32 = format{size: 4, precision: 24, smallest: 0x1p-126, largest: math.MaxFloat32, exact: true}
 	binary64 = format{size: 8, precision: 53, smallest: 0x1p-1022, largest: math.MaxFloat64, exact: true}
-	x87      = format{size: datatype.X87Slot, precision: 52, smallest: 0x1p-1022, largest: math.MaxFloat64}
+	x87      = format{size: datatype.X87Slot, precision: 52, smallest: 0x1p-1022, largest: 0x1p1023}
 	// Directed rounding has twice the error of Go's rounding to nearest, so these formats have one bit less of
 	// precision.
 	directed32 = format{size: 4, precision: 23, smallest: 0x1p-126, largest: math.MaxFloat32}
@@ -59,7 +59,7 @@ func (f *format) read(value []byte) float64 {
 	exponent := int(head&0x7fff) - 16383
 	// A nonzero number must have its integer bit set, or the processor treats it as NaN.
 	isZero := mantissa == 0 && head&0x7fff == 0
-	isOutOfRange := mantissa>>63 == 0 || exponent < -1000 || exponent > 1000
+	isOutOfRange := mantissa>>63 == 0 || exponent < -1022 || exponent > 1022
 	if !isZero && isOutOfRange {
 		return math.NaN()
 	}

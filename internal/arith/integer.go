@@ -130,7 +130,8 @@ func (f Fold) compare(a, b []byte) (order int, ordered bool) {
 	if format := formatOf(f.Element); format != nil {
 		x, y := format.read(a), format.read(b)
 		if x == y && format == &x87 && x != 0 { // they may differ in bits that float64 lacks
-			return cmp.Compare(Unsigned(a), Unsigned(b)) * int(math.Copysign(1, x)), true
+			byExponent, bySignificand := cmp.Compare(Unsigned(a[8:10]), Unsigned(b[8:10])), cmp.Compare(Unsigned(a), Unsigned(b))
+			return cmp.Or(byExponent, bySignificand) * int(math.Copysign(1, x)), true
 		}
 		return cmp.Compare(x, y), !math.IsNaN(x) && !math.IsNaN(y)
 	}
