@@ -37,7 +37,7 @@ func sumOf(b *op.Buffer, ends func(segment int64) (from, to int64)) (digest uint
 
 func sentSum(o *op.Op) (uint64, op.Verdict) {
 	own := o.Comm.Rank
-	digest, verdict := sumOf(o.Send, func(segment int64) (int64, int64) {
+	return sumOf(o.Send, func(segment int64) (int64, int64) {
 		switch o.Operation.Variant {
 		case schema.VariantAllgather:
 			return own, schema.Any
@@ -46,13 +46,13 @@ func sentSum(o *op.Op) (uint64, op.Verdict) {
 		}
 		return own, segment
 	})
-	// A root that scatters in place does not send its own block, so that is taken out of the sum.
-	if scattersInPlace := o.Operation.Variant == schema.VariantScatter && o.Send != nil && o.Recv == nil; scattersInPlace && o.Peer >= 0 {
-		if block := o.Send.Content().Payload(own); block != nil {
-			digest -= schema.Fold(block.Digest, own, own)
-		}
-	}
-	return digest, verdict
+}
+
+// keepsOwnBlock reports whether o is a root that scatters in place, and has data in its own block. That block is in the
+// sum of its source, although no member receives it.
+func keepsOwnBlock(o *op.Op) bool {
+	scattersInPlace := o.Operation.Variant == schema.VariantScatter && o.Recv == nil && o.Peer == o.Comm.Rank
+	return scattersInPlace && o.Send != nil && o.Peer < o.Send.Segments && o.Send.Segment(o.Peer).Size() > 0
 }
 
 func receivedSum(o *op.Op) (uint64, op.Verdict) {
@@ -114,6 +114,8 @@ func (c *collective) whyNoSum(o *op.Op) op.Verdict {
 		return op.SharedBuffer
 	case o.Send != nil && o.Send.Altered() != nil:
 		return op.Erroneous
+	case keepsOwnBlock(o):
+		return op.NoBytes
 	case o.Recv == nil:
 		return op.Checked
 	}

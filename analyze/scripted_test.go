@@ -1,0 +1,139 @@
+package analyze_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// These tests write their traces row by row, since they need what package reference leaves out: threads, cancelled
+// requests, large datatypes and folded digests.
+
+// scriptedRank writes one rank's trace. Its buffers have only digests.
+type scriptedRank struct {
+	t       *testing.T
+	dir     string
+	writer  *schema.Writer
+	process schema.Process
+	seq     int64
+	now     *int64 // the job's clock
+}
+
+const scriptedWorld, scriptedByte = 1, 2
+
+func scriptedJob(t *testing.T, size int64) (ranks []*scriptedRank) {
+	dir, now := t.TempDir(), new(int64)
+	for rank := range size {
+		writer, err := schema.Create(dir, fmt.Sprint("rank-", rank))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(writer.Abandon)
+		r := &scriptedRank{t: t, dir: dir, writer: writer, now: now, process: schema.Process{
+			Rank: rank, Size: size, Host: "node0", Clock: "node0", Level: schema.LevelAuto, Ending: schema.EndingFinalized}}
+		world := schema.Event{Handle: scriptedWorld}
+		world.SetList(schema.RoleRank, rank)
+		world.SetList(schema.RoleMembers, 0, 1, size)
+		r.write(schema.DefineComm.Name, world)
+		element := schema.Event{Handle: scriptedByte}
+		element.SetList(schema.RoleElement, 0)
+		element.SetList(schema.RoleSize, 1)
+		element.SetList(schema.RoleExtent, 1)
+		r.write(schema.DefineElement.Name, element)
+		ranks = append(ranks, r)
+	}
+	return ranks
+}
+
+// write writes a whole call, and returns its Seq. A snapshot or a completion that names no operation is the call's own.
+func (r *scriptedRank) write(name string, e schema.Event) int64 {
+	r.seq++
+	*r.now += 1e6
+	e.Operation, e.Seq, e.Phase, e.Start, e.End = schema.Lookup(name), r.seq, schema.PhaseWhole, *r.now, *r.now+1
+	for i := range e.Snapshots {
+		if e.Snapshots[i].Owner == 0 {
+			e.Snapshots[i].Owner = r.seq
+		}
+	}
+	for i := range e.Completions {
+		if e.Completions[i].Request == 0 {
+			e.Completions[i].Request = r.seq
+		}
+	}
+	if err := r.writer.Write(&e); err != nil {
+		r.t.Fatal(err)
+	}
+	return r.seq
+}
+
+func checkScripted(ranks []*scriptedRank) *analyze.Report {
+	for _, r := range ranks {
+		r.write("MPI_Finalize", schema.Event{})
+		r.process.End = *r.now + 1
+		if err := r.writer.Close(r.process, nil); err != nil {
+			r.t.Fatal(err)
+		}
+	}
+	return checkFolder(ranks[0].t, ranks[0].dir)
+}
+
+func bytesAt(address int64, data string) schema.Buffer {
+	return schema.Buffer{Address: address, Count: int64(len(data)), Type: scriptedByte, Segments: 1}
+}
+
+func sent(data string) []schema.Snapshot {
+	return []schema.Snapshot{{Side: schema.SideSend, Marks: schema.MarkInitial, Length: int64(len(data)),
+		Digest: schema.Digest([]byte(data), 0), Data: schema.NoData}}
+}
+
+func received(data string) []schema.Snapshot {
+	snapshots := sent(data)
+	snapshots[0].Side, snapshots[0].Marks = schema.SideRecv, schema.MarkFinal|schema.MarkWatched|schema.MarkAtExit
+	return snapshots
+}
+
+func completes(bytes int) []schema.Completion { return []schema.Completion{{Bytes: int64(bytes)}} }
+
+// sendToOne sends to rank 1. All messages have the tag 0.
+func (r *scriptedRank) sendToOne(data string) {
+	r.write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Send: bytesAt(0x1000, data), Snapshots: sent(data), Completions: completes(-1)})
+}
+
+// receiveFromZero returns the event of a receive that got the data.
+func receiveFromZero(data string) schema.Event {
+	return schema.Event{Object: scriptedWorld, Recv: bytesAt(0x1000, data), Snapshots: received(data), Completions: completes(len(data))}
+}
+
+// requireErrorOnlyIf requires one error of the rule if the run is illegal, and no finding otherwise.
+func requireErrorOnlyIf(t *testing.T, illegal bool, rule string, report *analyze.Report) {
+	t.Helper()
+	hasError := len(report.Findings) == 1 && report.Findings[0].IsError() && report.Findings[0].Rule == rule
+	if illegal && !hasError || !illegal && len(report.Findings) > 0 {
+		t.Errorf("illegal: %v\n%s", illegal, printed(t, report.WriteText))
+	}
+}
+
+func TestAScatterInPlaceIsNotJudgedByASumThatIncludesTheRootsBlock(t *testing.T) {
+	// If the root's own block is empty, the sum holds only what was sent.
+	for _, test := range []struct {
+		own, got string
+		illegal  bool
+	}{{payload, other, false}, {"", other, false}, {"", payload, true}} {
+		ranks := scriptedJob(t, 2)
+		root := schema.Event{Object: scriptedWorld, Send: schema.Buffer{Address: 0x1000, Segments: 2}, Snapshots: sent(test.own + other), Completions: completes(-1)}
+		root.SetList(schema.RoleSendCounts, int64(len(test.own)), int64(len(other)))
+		root.SetList(schema.RoleSendCounts+1, 0, 0x100)
+		root.SetList(schema.RoleSendCounts+2, scriptedByte, scriptedByte)
+		root.Snapshots[0].Part, root.Snapshots[0].Digest = schema.PartFolded, schema.Fold(sent(other)[0].Digest, 0, 1)
+		if test.own != "" {
+			root.Snapshots[0].Digest += schema.Fold(sent(test.own)[0].Digest, 0, 0)
+		}
+		ranks[0].write("MPI_Scatterv", root)
+		leaf := receiveFromZero(test.got)
+		leaf.Completions = completes(-1)
+		ranks[1].write("MPI_Scatterv", leaf)
+		requireErrorOnlyIf(t, test.illegal, "wrong-data", checkScripted(ranks))
+	}
+}
