@@ -137,3 +137,25 @@ func TestAScatterInPlaceIsNotJudgedByASumThatIncludesTheRootsBlock(t *testing.T)
 		requireErrorOnlyIf(t, test.illegal, "wrong-data", checkScripted(ranks))
 	}
 }
+
+func TestAnUnorderedReceiveMayGetAMessageThatWasComparedWithNoOther(t *testing.T) {
+	for _, otherReceiveIsPending := range []bool{false, true} {
+		for _, illegal := range []bool{false, true} {
+			ranks := scriptedJob(t, 2)
+			ranks[0].sendToOne(payload)
+			ranks[0].sendToOne(other)
+			got := other
+			if otherReceiveIsPending {
+				got = payload
+				ranks[1].write("MPI_Irecv", schema.Event{Object: scriptedWorld, Recv: bytesAt(0x2000, other), Flags: schema.FlagRelaxed})
+			}
+			if illegal {
+				got = "?" + got[1:]
+			}
+			receive := receiveFromZero(got)
+			receive.Flags = schema.FlagRelaxed
+			ranks[1].write("MPI_Recv", receive)
+			requireErrorOnlyIf(t, illegal, "wrong-data", checkScripted(ranks))
+		}
+	}
+}

@@ -36,6 +36,8 @@ type Receiver struct {
 	earlier  [rememberedPairs]sentPayload
 	recent   [rememberedPairs]pair
 	suspects []*suspect
+	// uncompared has the latest sends whose data no receive was shown to have, and that an unordered one may have got.
+	uncompared []uncomparedSend
 }
 
 const (
@@ -156,6 +158,9 @@ func (p pair) isSure() bool { return !p.receive.Uncertain && !p.isUnordered() }
 func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 	send, receive := p.send.Value.op, p.receive.Value.op
 	receive.Partner = send.Process
+	if verdict != op.Checked && p.isUnordered() {
+		r.noteUncompared(p.send)
+	}
 	r.rules.Observer().Message(send, receive)
 	r.conclude(send, verdict)
 	r.conclude(receive, verdict)
@@ -164,6 +169,7 @@ func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 func (r *Receiver) judge(p pair) {
 	send, receive := p.send.Value.op, p.receive.Value.op
 	if receive == nil {
+		r.noteUncompared(p.send)
 		r.conclude(send, op.Unfinished)
 		return
 	}
@@ -242,6 +248,8 @@ func (r *Receiver) Finish() {
 			o, peer := e.Value.op, r.process
 			if e.IsReceive {
 				peer = r.process.Job.Process(e.channel.from)
+			} else {
+				r.noteUncompared(e)
 			}
 			// If a send is missing from the trace, the channel's earlier pairs may be off by one too.
 			lacksSend := e.IsReceive && o != nil && o.Succeeded()

@@ -21,21 +21,54 @@ type suspect struct {
 }
 
 func newSuspect(p pair, earlier [rememberedPairs]sentPayload, number int) *suspect {
-	s := &suspect{pair: p, earlier: earlier, number: number}
-	send, receive := p.send.Value.op, p.receive.Value.op
-	if sent := send.Send.Payload(); sent != nil && !send.Send.First.Type.Extended {
-		s.sentDigest = sent.Digest
-	}
+	s := &suspect{pair: p, earlier: earlier, number: number, sentDigest: sentDigestOf(p.send)}
+	receive := p.receive.Value.op
 	if got := receive.Recv.Payload(); got != nil && !receive.Recv.First.Type.Extended && receive.Status.Bytes >= 0 {
 		s.gotDigest = got.Digest
 	}
 	return s
 }
 
+// sentDigestOf returns the digest that a receive of the send must have, or 0 if that is not known.
+func sentDigestOf(send *Entry[message]) uint64 {
+	source := send.Value.op.Send
+	if sent := source.Payload(); sent != nil && !source.Unknown && !source.First.Type.Extended {
+		return sent.Digest
+	}
+	return 0
+}
+
+// mayHaveGot reports whether digests allow that the suspect's receive got a message, on the same channel.
+func (s *suspect) mayHaveGot(envelope op.Envelope, digest uint64) bool {
+	return (digest == s.gotDigest || digest == 0 || s.gotDigest == 0) && envelope == s.send.Envelope
+}
+
+// uncomparedSend is a send that has no receive, or whose pair could not be judged. It never becomes a suspect, so a
+// suspect that got its message cannot be paired anew.
+type uncomparedSend struct {
+	envelope op.Envelope
+	digest   uint64
+}
+
+// excuse makes a suspect uncertain if it may legally have got this send's message.
+func (u uncomparedSend) excuse(s *suspect) {
+	if s.mayHaveGot(u.envelope, u.digest) && s.isUnordered() {
+		s.receive.Uncertain = true
+	}
+}
+
+// noteUncompared lets a send excuse the present suspects, and keeps it for those to come.
+func (r *Receiver) noteUncompared(send *Entry[message]) {
+	u := uncomparedSend{send.Envelope, sentDigestOf(send)}
+	for _, s := range r.suspects {
+		u.excuse(s)
+	}
+	r.uncompared = append(r.uncompared[max(len(r.uncompared)+1-suspectDelay, 0):], u)
+}
+
 // wentTo reports whether the other suspect's receive got this suspect's message, on the same channel.
 func (s *suspect) wentTo(other *suspect) bool {
-	digestsDiffer := s.sentDigest != other.gotDigest && s.sentDigest != 0 && other.gotDigest != 0
-	if digestsDiffer || s.send.Envelope != other.send.Envelope {
+	if !other.mayHaveGot(s.send.Envelope, s.sentDigest) {
 		return false
 	}
 	t := pair{s.send, other.receive}.transfer()
@@ -49,6 +82,9 @@ func (s *suspect) swapSends(other *suspect) {
 // suspect holds a pair back. If it and an earlier suspect may legally have matched in another order, and one got the
 // other's message, they are paired anew instead.
 func (r *Receiver) suspect(s *suspect) {
+	for _, u := range r.uncompared {
+		u.excuse(s)
+	}
 	for i := len(r.suspects) - 1; i >= 0; i-- {
 		other := r.suspects[i]
 		first, second := other, s
