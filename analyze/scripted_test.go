@@ -159,3 +159,19 @@ func TestAnUnorderedReceiveMayGetAMessageThatWasComparedWithNoOther(t *testing.T
 		}
 	}
 }
+
+func TestPollsOfTwoThreadsMayHaveMatchedInEitherOrder(t *testing.T) {
+	for _, secondThread := range []int64{0, 1} {
+		ranks := scriptedJob(t, 2)
+		ranks[0].sendToOne(payload)
+		ranks[0].sendToOne(other)
+		for i, data := range []string{other, payload} {
+			receive := receiveFromZero(data)
+			receive.Object, receive.Source, receive.Thread = 0, schema.Any, int64(i)*secondThread
+			receive.Handle = ranks[1].write("MPI_Improbe", schema.Event{Object: scriptedWorld, Thread: receive.Thread,
+				Completions: []schema.Completion{{Outcome: schema.OutcomeMatched, Bytes: int64(len(data))}}})
+			ranks[1].write("MPI_Mrecv", receive)
+		}
+		requireErrorOnlyIf(t, secondThread == 0, "ordering", checkScripted(ranks))
+	}
+}

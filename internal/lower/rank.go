@@ -29,6 +29,7 @@ type Rank struct {
 	open           []*call // calls that have been entered and have not returned
 	last           *call   // the latest of the program's own calls to return
 	spare          *call   // reused for the next call, to save an allocation
+	lastPoster     int64   // the thread of the latest call that posts
 
 	requests  requests
 	ownership [3]ownership // see ownershipOf
@@ -219,10 +220,16 @@ func (r *Rank) advance(c *call) {
 
 // noteOtherThreads marks calls as unordered if different threads made them at the same time on the same object.
 func (r *Rank) noteOtherThreads(c *call) {
+	if !posts(c.Operation) {
+		return
+	}
+	// The recorder may write a poll's entry only as it returns, so the poll may have matched before the calls that other
+	// threads made since its own thread's last.
+	mayHaveBegunEarlier := c.Operation.Form == schema.FormPoll && r.lastPoster != c.event.Thread
+	c.unordered, r.lastPoster = c.unordered || mayHaveBegunEarlier, c.event.Thread
 	for _, other := range r.open {
 		sameObject := other.event.Object == c.event.Object || other.event.Object == 0 || c.event.Object == 0
-		bothPost := posts(other.Operation) && posts(c.Operation)
-		if other.event.Thread == c.event.Thread || !sameObject || !bothPost {
+		if other.event.Thread == c.event.Thread || !sameObject || !posts(other.Operation) {
 			continue
 		}
 		c.unordered, other.unordered = true, true
