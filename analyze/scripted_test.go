@@ -175,3 +175,17 @@ func TestPollsOfTwoThreadsMayHaveMatchedInEitherOrder(t *testing.T) {
 		requireErrorOnlyIf(t, secondThread == 0, "ordering", checkScripted(ranks))
 	}
 }
+
+func TestAReceiveThatWasCancelledAndNeverCompletedTakesNoMessage(t *testing.T) {
+	const moreThanSuspectsWait = 1100
+	ranks := scriptedJob(t, 2)
+	var cancel schema.Event
+	cancel.SetList(schema.RoleRequests, ranks[1].write("MPI_Irecv", schema.Event{Object: scriptedWorld, Recv: bytesAt(0x2000, payload)}))
+	ranks[1].write("MPI_Cancel", cancel)
+	for i := range moreThanSuspectsWait {
+		data := fmt.Sprintf("message %4d", i)
+		ranks[0].sendToOne(data)
+		ranks[1].write("MPI_Recv", receiveFromZero(data))
+	}
+	requireErrorOnlyIf(t, false, "", checkScripted(ranks))
+}

@@ -208,7 +208,9 @@ func (done *run) outcome() (outcome op.Outcome, statusFits bool) {
 	// A nonblocking call that fails at once has moved nothing. After any other failure, the message may or may not have
 	// been transferred.
 	failedLater := status.Outcome == schema.OutcomeFailed && (o.Ended.Seq != o.Seq || o.Operation.Form == schema.FormBlocking)
-	outcome = op.Outcome{From: done.receive.From, Tag: done.receive.Tag, Unsure: failedLater || status.Outcome == schema.OutcomeAbandoned && done.cancelling}
+	// Only a status tells whether MPI_Cancel succeeded.
+	mayBeCancelled := done.cancelling && (!o.Done || status.Outcome == schema.OutcomeAbandoned)
+	outcome = op.Outcome{From: done.receive.From, Tag: done.receive.Tag, Unsure: failedLater || mayBeCancelled}
 	outcome.Happened = status.Outcome != schema.OutcomeCancelled && status.Outcome != schema.OutcomeFailed && !outcome.Unsure
 	hasStatus := o.Done && (status.Outcome == schema.OutcomeDone || status.Outcome == schema.OutcomeTruncated)
 	if done.receive.Serial == 0 || !hasStatus {
@@ -255,6 +257,8 @@ func (r *Rank) finishMessage(done run) {
 	switch {
 	case receive.Done && receive.Status.Outcome == schema.OutcomeCancelled:
 		receive.Counted = false
+	case !outcome.Happened && !receive.Done:
+		receive.Note(op.Unfinished)
 	case !outcome.Happened:
 		receive.Note(op.Failed)
 	}
