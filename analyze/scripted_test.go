@@ -2,6 +2,8 @@ package analyze_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -188,4 +190,23 @@ func TestAReceiveThatWasCancelledAndNeverCompletedTakesNoMessage(t *testing.T) {
 		ranks[1].write("MPI_Recv", receiveFromZero(data))
 	}
 	requireErrorOnlyIf(t, false, "", checkScripted(ranks))
+}
+
+func TestInterleavedFacesOfALargeArrayAreChecked(t *testing.T) {
+	const rows, face = 1 << 17, 3
+	data := strings.Repeat("a", rows)
+	// The destination lies beside the source in each row, or else its first row is the source's last.
+	for _, offset := range []int64{1, 4 * (rows - 1)} {
+		for _, got := range []string{data, "b" + data[1:]} {
+			ranks := scriptedJob(t, 1)
+			vector := schema.Event{Handle: face}
+			vector.SetList(schema.RolePieces, 0, rows, 4, 1, scriptedByte)
+			vector.SetList(schema.RoleExtent, 4*rows)
+			ranks[0].write(schema.DefineType.Name, vector)
+			ranks[0].write("MPI_Sendrecv", schema.Event{Object: scriptedWorld, Snapshots: slices.Concat(sent(data), received(got)), Completions: completes(rows),
+				Send: schema.Buffer{Address: 0x1000, Count: 1, Type: face, Segments: 1},
+				Recv: schema.Buffer{Address: 0x1000 + offset, Count: 1, Type: face, Segments: 1}})
+			requireErrorOnlyIf(t, offset == 1 && got != data, "wrong-data", checkScripted(ranks))
+		}
+	}
 }

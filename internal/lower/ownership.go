@@ -11,6 +11,9 @@ type ownership struct {
 	sources, destinations bufferIndex
 	// overlaps lists, for each pending operation, the illegal overlaps that it is part of.
 	overlaps map[*op.Op][]*overlap
+	// walked caches op.Segment.MayOverlap, since a halo exchange asks the same in every step. Addresses are relative to
+	// the first segment's.
+	walked map[[2]op.Segment]bool
 }
 
 // overlap is a buffer that was posted while another, which shares bytes with it, was pending.
@@ -63,7 +66,8 @@ func (p *ownership) compare(b *op.Buffer, pending *bufferIndex) {
 			own = &footprint
 		}
 		overlaps := own.Overlaps(*other.footprint())
-		if overlaps || own.Truncated || other.footprint().Truncated {
+		isUndecided := own.Truncated || other.footprint().Truncated
+		if overlaps || isUndecided && p.mayOverlap(b, other.Buffer) {
 			b.Shared, other.Shared = true, true
 		}
 		hasSameDestination := overlaps && b == b.Op.Recv && other.Buffer == other.Op.Recv && b.Bounds == other.Bounds && b.Size == other.Size
@@ -74,6 +78,32 @@ func (p *ownership) compare(b *op.Buffer, pending *bufferIndex) {
 				laterWrites: b == b.Op.Recv, ops: [2]*op.Op{other.Op, b.Op}})
 		}
 	}
+}
+
+// mayOverlap compares two buffers that have too many runs for their footprints, such as faces of a large array.
+func (p *ownership) mayOverlap(a, b *op.Buffer) bool {
+	const maxWalked = 1 << 10
+	if len(a.Extents())*len(b.Extents()) > maxWalked {
+		return true
+	}
+	if p.walked == nil || len(p.walked) > maxWalked {
+		p.walked = map[[2]op.Segment]bool{}
+	}
+	for _, first := range a.Extents() {
+		for _, second := range b.Extents() {
+			key := [2]op.Segment{first, second}
+			key[0].Address, key[1].Address = 0, second.Address-first.Address
+			overlaps, isKnown := p.walked[key]
+			if !isKnown {
+				overlaps = first.MayOverlap(second)
+				p.walked[key] = overlaps
+			}
+			if overlaps {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (p *ownership) remember(found *overlap) {

@@ -61,3 +61,30 @@ func (f Footprint) Overlaps(other Footprint) bool {
 	}
 	return false
 }
+
+// MayOverlap reports whether two segments may have a byte in common. Unlike a Footprint it uses no memory for each run,
+// but it can rule that out only if the bytes of each are in order.
+func (s Segment) MayOverlap(other Segment) bool {
+	const maxWalkedRuns = 1 << 26
+	if !s.Bounds().Overlaps(other.Bounds()) {
+		return false
+	}
+	areInOrder := s.Type.Ascends(s.Count) && other.Type.Ascends(other.Count)
+	if !areInOrder || s.Type.MostRuns(s.Count)+other.Type.MostRuns(other.Count) > maxWalkedRuns {
+		return true
+	}
+	own, its := s.Type.Cursor(s.Address, 0, s.Size()), other.Type.Cursor(other.Address, 0, other.Size())
+	a, aLength := own.Next()
+	b, bLength := its.Next()
+	for aLength > 0 && bLength > 0 {
+		switch {
+		case a+aLength <= b:
+			a, aLength = own.Next()
+		case b+bLength <= a:
+			b, bLength = its.Next()
+		default:
+			return true
+		}
+	}
+	return false
+}
