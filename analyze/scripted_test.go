@@ -210,3 +210,29 @@ func TestInterleavedFacesOfALargeArrayAreChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestABarrierIsCheckedOnEveryHost(t *testing.T) {
+	for _, illegal := range []bool{false, true} {
+		ranks := scriptedJob(t, 3)
+		ranks[2].process.Host, ranks[2].process.Clock = "node1", "node1"
+		var requests [3]int64
+		enter := func(rank int) {
+			requests[rank] = ranks[rank].write("MPI_Ibarrier", schema.Event{Object: scriptedWorld})
+		}
+		leave := func(rank int) {
+			ranks[rank].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: requests[rank], Bytes: -1}}})
+		}
+		enter(0)
+		if illegal {
+			leave(0)
+		}
+		enter(1)
+		enter(2)
+		if !illegal {
+			leave(0)
+		}
+		leave(1)
+		leave(2)
+		requireErrorOnlyIf(t, illegal, "early-completion", checkScripted(ranks))
+	}
+}

@@ -252,11 +252,18 @@ func amountOf(o *op.Op) int64 {
 	return 0
 }
 
+// checkBarrier compares each member's exit with the last entry on its own host, since clocks of different hosts cannot
+// be compared.
 func (c *collective) checkBarrier() {
-	last := slices.MaxFunc(c.participants, byEntry)
+	lastByClock := map[string]*op.Op{}
+	for _, o := range c.participants {
+		if last := lastByClock[o.Process.Clock]; last == nil || o.Time > last.Time {
+			lastByClock[o.Process.Clock] = o
+		}
+	}
 	for _, o := range c.participants {
 		if o.IsBarrier() {
-			c.rules.CheckBarrier(o, last)
+			c.rules.CheckBarrier(o, lastByClock[o.Process.Clock])
 		}
 	}
 }
