@@ -2,6 +2,7 @@
 #include "scenario.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 enum { THREADS = 3, ROUNDS = 20, COUNT = 16 };
 
@@ -71,4 +72,26 @@ SCENARIO(completed_by_another_thread) {
     for (int i = 0; i < THREADS; i++)
         MPI_Irecv(boxes[i], COUNT, MPI_INT, left, i + 1, WORLD, &posted[i]);
     on_every_thread(complete_posted);
+}
+
+static void *await_cancellation(void *request) {
+    int cancelled;
+    MPI_Status status;
+    MPI_Wait(request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    expect("MPI_Cancel", cancelled);
+    return NULL;
+}
+
+/* This is how a program ends a thread that listens for messages. */
+SCENARIO(cancelled_by_another_thread) {
+    enum { UNSENT_TAG = 99, HEAD_START_MICROSECONDS = 20 * 1000 };
+    pthread_t listener;
+    MPI_Request request;
+    MPI_Irecv(boxes[0], COUNT, MPI_INT, left, UNSENT_TAG, WORLD, &request);
+    MPI_Request copy = request;
+    expect("pthread_create", pthread_create(&listener, NULL, await_cancellation, &request) == 0);
+    usleep(HEAD_START_MICROSECONDS);
+    MPI_Cancel(&copy);
+    pthread_join(listener, NULL);
 }

@@ -17,7 +17,7 @@ static const struct handler *handler_of(enum kind kind) {
         [KIND_READY] = &mpi_ready_handler,
         [KIND_WAIT] = &mpi_wait_handler,
         [KIND_START] = &mpi_request_handler,
-        [KIND_CANCEL] = &mpi_request_handler,
+        [KIND_CANCEL] = &mpi_cancel_handler,
         [KIND_FREE_REQUEST] = &mpi_request_handler,
         [KIND_COLLECTIVE] = &mpi_collective_handler,
         [KIND_LOCAL] = &mpi_local_handler,
@@ -61,7 +61,6 @@ COLD static struct plan *make_plan(const struct call *call) {
         [KIND_ACCESS] = mpi_vary_access,
         [KIND_WAIT] = mpi_vary_wait,
         [KIND_START] = mpi_vary_request,
-        [KIND_CANCEL] = mpi_vary_request,
         [KIND_FREE_REQUEST] = mpi_vary_request,
     };
     if (!abi.name && !abi_detect())

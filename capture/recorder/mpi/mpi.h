@@ -19,10 +19,10 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
 
 extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodelled_handler,
     mpi_memory_handler, mpi_message_handler, mpi_probe_handler, mpi_ready_handler, mpi_wait_handler,
-    mpi_request_handler, mpi_collective_handler, mpi_local_handler, mpi_comm_handler, mpi_type_handler,
-    mpi_window_handler, mpi_access_handler, mpi_sync_handler, mpi_info_handler, mpi_file_handler,
-    mpi_file_access_handler, mpi_file_end_handler, mpi_convert_handler, mpi_operator_handler,
-    mpi_query_handler;
+    mpi_request_handler, mpi_cancel_handler, mpi_collective_handler, mpi_local_handler, mpi_comm_handler,
+    mpi_type_handler, mpi_window_handler, mpi_access_handler, mpi_sync_handler, mpi_info_handler,
+    mpi_file_handler, mpi_file_access_handler, mpi_file_end_handler, mpi_convert_handler,
+    mpi_operator_handler, mpi_query_handler;
 
 /* The steps that run at every call, even one whose description is taken from a cached descriptor. See
  * call->per_call. */

@@ -185,14 +185,13 @@ FLATTEN void mpi_vary_request(struct call *call) {
 }
 
 FLATTEN static void enter(struct call *call) {
-    enum kind kind = call->operation->kind;
+    if (call->operation->kind != KIND_START)
+        return;
     struct transfer *const *claimed = call->claimed;
     for (int64_t i = 0, count = call->claimed_count; i < count; i++) {
-        if (claimed[i] && kind == KIND_START) {
+        if (claimed[i]) {
             start(claimed[i], call);
             call->watched_count++;
-        } else if (claimed[i] && kind == KIND_CANCEL) {
-            claimed[i]->cancelled = true;
         }
     }
 }
@@ -225,3 +224,14 @@ FLATTEN static void leave(struct call *call) {
 }
 
 const struct handler mpi_request_handler = {.enter = enter, .exit = leave};
+
+/* MPI_Cancel does not claim its request, since another thread may be waiting for that or testing it. */
+static void cancel_describe(struct call *call) {
+    struct transfer *transfer = mpi_request(mpi_handle_at(call, ROLE_REQUESTS));
+    if (!transfer)
+        return;
+    transfer->cancelled = true;
+    event_add(&call->event, ROLE_REQUESTS, transfer->id);
+}
+
+const struct handler mpi_cancel_handler = {.describe = cancel_describe};

@@ -1,4 +1,4 @@
-/* The requests that a wait, test, start, cancel or free names. The call looks up ("claims") their
+/* The requests that a wait, test, start or free names. The call looks up ("claims") their
  * transfers before the library runs, since the library may free a handle and give it to another thread
  * before the call returns. */
 #ifndef VERBATIM_MPI_REQUESTS_H
