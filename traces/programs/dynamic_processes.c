@@ -2,6 +2,7 @@
 #include "scenario.h"
 
 #include <limits.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { COUNT = 8 };
@@ -34,7 +35,11 @@ SCENARIO(spawned) {
     int world = bridge != MPI_COMM_NULL;
     if (world == 0) {
         expect("readlink", readlink("/proc/self/exe", program, sizeof program - 1) > 0);
-        MPI_Comm_spawn(program, (char *[]){"spawned", NULL}, ranks, MPI_INFO_NULL, 0, WORLD, &bridge,
+        /* The info is significant only at the root. */
+        MPI_Info info = MPI_INFO_NULL;
+        if (rank != 0)
+            memset(&info, 0x55, sizeof info);
+        MPI_Comm_spawn(program, (char *[]){"spawned", NULL}, ranks, info, 0, WORLD, &bridge,
                        MPI_ERRCODES_IGNORE);
     }
     exchange(WORLD, right, world * ranks + rank, world * ranks + right);

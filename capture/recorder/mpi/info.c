@@ -21,6 +21,10 @@ static word info_argument(const struct call *call) {
 }
 
 void mpi_read_comm_info(struct comm *comm, const struct call *call) {
+    /* Spawn, accept and connect take a root. Their info is not the new communicator's, and on other ranks it
+     * need not be valid. */
+    if (call_takes(call, ROLE_PEER))
+        return;
     char value[LONGEST_VALUE + 1] = "";
     /* Libraries accept other words than "true", so anything but "false" counts. */
     if (read_key(info_argument(call), "mpi_assert_allow_overtaking", value) && !strcasestr(value, "false"))
