@@ -52,6 +52,11 @@ func TestTheRecorderDoesNotScatterTheProgramsHeap(t *testing.T) {
 	program(stack.OpenMPI4, "hazards", "attaches_small_blocks").RequireClean(t)
 }
 
+func TestCompletedGetsDoNotPileUpUntilAFlush(t *testing.T) {
+	t.Parallel()
+	onRanks(1, program(stack.OpenMPI4, "hazards", "waits_for_each_get")).RequireClean(t)
+}
+
 func TestAFullDiskDoesNotHarmTheJob(t *testing.T) {
 	disk := t.TempDir()
 	for _, command := range bothWays(t, hazards("chatter"), stack.Trace(disk+"/run.trace")) {

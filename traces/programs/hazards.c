@@ -2,6 +2,7 @@
 #include "scenario.h"
 
 #include <fcntl.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,7 +135,8 @@ SCENARIO(three_sizes) {
     }
 }
 
-/* Rank 0 saves RESULT_BYTES to the file RESULT, once the job has made CHATS times about 1 MiB of journal each. */
+/* Rank 0 saves RESULT_BYTES to the file RESULT, once the job has made CHATS times about 1 MiB of journal
+ * each. */
 SCENARIO(saves_its_result) {
     for (int i = 0; i < setting("CHATS", 1); i++)
         chat();
@@ -164,4 +166,30 @@ SCENARIO(attaches_small_blocks) {
         MPI_Win_detach(window, blocks[i]);
     MPI_Win_free(&window);
     chat();
+}
+
+static long peak_kibibytes(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+/* One epoch without a flush, in which a few gets are pending at any time. */
+SCENARIO(waits_for_each_get) {
+    enum { GETS = 10000, PENDING = 4, MOST_GROWTH_KIBIBYTES = 6 << 10 };
+    int *exposed, got[PENDING];
+    MPI_Request requests[PENDING];
+    MPI_Win window;
+    MPI_Win_allocate(COUNT * sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &exposed, &window);
+    MPI_Win_lock_all(0, window);
+    long before = peak_kibibytes();
+    for (int i = 0; i < GETS; i++) {
+        if (i >= PENDING)
+            MPI_Wait(&requests[i % PENDING], MPI_STATUS_IGNORE);
+        MPI_Rget(&got[i % PENDING], 1, MPI_INT, right, 0, 1, MPI_INT, window, &requests[i % PENDING]);
+    }
+    MPI_Waitall(PENDING, requests, (MPI_Status[PENDING]){0});
+    expect("memory", peak_kibibytes() - before < MOST_GROWTH_KIBIBYTES);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
 }

@@ -73,12 +73,56 @@ void mpi_vary_access(struct call *call) {
  * an empty list may still be. */
 static struct transfer end_of_list;
 
+/* Visits the pending list of one target, or with ANY those of all busy targets. In that case a target
+ * whose list is then empty stops being busy. */
+static void each_list(const struct call *call, int64_t target,
+                      void (*visit)(struct transfer **, const struct call *)) {
+    struct window *window = call->subject;
+    if (target >= 0 && target < window->size && window->pending[target])
+        visit(&window->pending[target], call);
+    struct list *busy = &window->busy_targets;
+    for (int64_t i = busy->count; target == ANY && i-- > 0;) {
+        struct transfer **list = &window->pending[busy->items[i]];
+        visit(list, call);
+        if (*list == &end_of_list) {
+            *list = NULL;
+            busy->items[i] = busy->items[--busy->count];
+        }
+    }
+}
+
+static void sweep_list(struct transfer **list, const struct call *call) {
+    struct window *window = call->subject;
+    while (*list != &end_of_list) {
+        struct transfer *transfer = *list;
+        if (transfer->active) {
+            window->requests_until_sweep++;
+            list = &transfer->same_target;
+        } else {
+            *list = transfer->same_target;
+            transfer_release(transfer);
+        }
+    }
+}
+
+/* Drops the accesses whose requests have completed, since a program that waits for each request may never
+ * flush. Every access that stays puts the next sweep off by one request, so the cost per call is constant. */
+NOINLINE static void sweep_now_and_then(const struct call *call) {
+    struct window *window = call->subject;
+    if (window->requests_until_sweep > 0)
+        window->requests_until_sweep--;
+    else
+        each_list(call, ANY, sweep_list);
+}
+
 /* An access stays in its window's list until a synchronisation call completes it. One that failed, or has
  * no valid target, is completed at once. */
 FLATTEN static void leave(struct call *call) {
     struct transfer *transfer = call->transfer;
     struct window *window = call->subject;
     if (window && call->result == 0) {
+        if (call_takes(call, ROLE_REQUEST))
+            sweep_now_and_then(call);
         int64_t target = call->event.field[FIELD_PEER];
         if (!window->pending[target])
             window->busy_targets.items[window->busy_targets.count++] = target;
@@ -111,24 +155,6 @@ static void watch_list(struct transfer **list, const struct call *call) {
     (void)call;
     for (struct transfer *transfer = *list; transfer != &end_of_list; transfer = transfer->same_target)
         transfer_watch(transfer, WATCH_URGENTLY);
-}
-
-/* Visits the pending list of one target, or with ANY those of all busy targets. In that case a target
- * whose list is then empty stops being busy. */
-static void each_list(const struct call *call, int64_t target,
-                      void (*visit)(struct transfer **, const struct call *)) {
-    struct window *window = call->subject;
-    if (target >= 0 && target < window->size && window->pending[target])
-        visit(&window->pending[target], call);
-    struct list *busy = &window->busy_targets;
-    for (int64_t i = busy->count; target == ANY && i-- > 0;) {
-        struct transfer **list = &window->pending[busy->items[i]];
-        visit(list, call);
-        if (*list == &end_of_list) {
-            *list = NULL;
-            busy->items[i] = busy->items[--busy->count];
-        }
-    }
 }
 
 void mpi_complete_accesses(const struct call *call, int64_t target) {

@@ -157,9 +157,10 @@ struct window {
     int64_t id, rank, size, unit; /* `unit` is this rank's displacement unit */
     uintptr_t allocated;          /* its memory, if the library allocated it */
     bool dynamic;
-    bool was_relaxed_later;    /* by MPI_Win_set_info, so its definition does not say so */
-    struct transfer **pending; /* for each target, its incomplete accesses, newest first */
-    struct list busy_targets;  /* the targets whose `pending` is not NULL */
+    bool was_relaxed_later;       /* by MPI_Win_set_info, so its definition does not say so */
+    struct transfer **pending;    /* for each target, its incomplete accesses, newest first */
+    struct list busy_targets;     /* the targets whose `pending` is not NULL */
+    int64_t requests_until_sweep; /* see sweep_now_and_then */
 };
 
 struct window *mpi_window(word handle);
