@@ -57,6 +57,15 @@ func TestCompletedGetsDoNotPileUpUntilAFlush(t *testing.T) {
 	onRanks(1, program(stack.OpenMPI4, "hazards", "waits_for_each_get")).RequireClean(t)
 }
 
+func TestAJumpOutOfACallStopsOnlyTheRecorder(t *testing.T) {
+	t.Parallel()
+	for _, scenario := range []string{"jumps_out_of_a_call", "jumps_out_and_goes_deeper"} {
+		result, trace := hazards(scenario).Record(t)
+		requireJobGoesOn(t, result, "jumped out of a call")
+		requireIncomplete(t, trace)
+	}
+}
+
 func TestAFullDiskDoesNotHarmTheJob(t *testing.T) {
 	disk := t.TempDir()
 	for _, command := range bothWays(t, hazards("chatter"), stack.Trace(disk+"/run.trace")) {

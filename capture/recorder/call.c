@@ -5,6 +5,7 @@
 #include "fault_handler.h"
 #include "job.h"
 #include "manifest.h"
+#include "memory.h"
 #include "site.h"
 #include "threads.h"
 #include "timeline.h"
@@ -16,9 +17,32 @@ void call_add_output(struct call *call, uintptr_t start, size_t length) {
     call->outputs[call->output_count++].end = start + length;
 }
 
+static void fail_after_jump(void *unused) {
+    (void)unused;
+    recorder_fail("the program jumped out of a call, for example by an exception from an error handler");
+}
+
+/* Whether later frames have overwritten a call. A live one names its operation twice, by pointer and by
+ * number. */
+static bool is_overwritten(const struct call *call) {
+    return call->operation != &operations[call->event.operation];
+}
+
+/* Forgets an outer call that this thread is no longer in. If the thread has only switched stacks, the call
+ * will still return. After a jump it never will, and what it knew of its buffers and requests is lost. They
+ * would seem to be pending for ever, so recording stops. */
+COLD static void forget_outer_call(const void *frame) {
+    const struct call *outer = recorder_outer_call;
+    bool has_jumped = frame < (const void *)outer || memory_is_below_frame((uintptr_t)outer, frame);
+    recorder_outer_call = NULL;
+    if (has_jumped)
+        recorder_run(fail_after_jump, NULL);
+}
+
 struct call *call_current(const void *frame) {
-    if (recorder_outer_call && frame > (const void *)recorder_outer_call)
-        recorder_outer_call = NULL;
+    const struct call *outer = recorder_outer_call;
+    if (outer && (frame > (const void *)outer || is_overwritten(outer)))
+        forget_outer_call(frame);
     return recorder_outer_call;
 }
 

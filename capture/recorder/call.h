@@ -98,7 +98,7 @@ void call_leave(struct call *call);
 void call_observe_surroundings(struct call *call);
 
 /* The call that this thread is in, or NULL. `frame` is the caller's stack frame, which shows whether an
- * error handler has jumped out of that call. */
+ * error handler has jumped out of that call. Such a jump stops the recording. */
 struct call *call_current(const void *frame);
 
 /* The real function that a wrapper forwards to, or NULL. It needs no lock. */

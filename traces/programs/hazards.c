@@ -193,3 +193,35 @@ SCENARIO(waits_for_each_get) {
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
 }
+
+static jmp_buf recovery;
+
+static void jump_out(MPI_Comm *comm, int *error, ...) {
+    (void)comm, (void)error;
+    longjmp(recovery, 1);
+}
+
+/* Leaves MPI_Send as a C++ exception would, and then reuses the buffer. */
+static void recover_from_failed_send(void) {
+    static int value;
+    MPI_Errhandler handler;
+    chat();
+    MPI_Comm_create_errhandler(jump_out, &handler);
+    MPI_Comm_set_errhandler(WORLD, handler);
+    if (setjmp(recovery) == 0)
+        MPI_Send(&value, 1, MPI_INT, ranks, 0, WORLD);
+    value++;
+}
+
+SCENARIO(jumps_out_of_a_call) {
+    recover_from_failed_send();
+    MPI_Barrier(WORLD);
+}
+
+/* The next call is deeper in the stack than the one that failed, whose frame is overwritten by then. */
+SCENARIO(jumps_out_and_goes_deeper) {
+    recover_from_failed_send();
+    int large[16 * COUNT * ranks];
+    fill(large, LENGTH(large), 0);
+    MPI_Bcast(large, 1, MPI_INT, 0, WORLD);
+}
