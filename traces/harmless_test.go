@@ -66,6 +66,15 @@ func TestAJumpOutOfACallStopsOnlyTheRecorder(t *testing.T) {
 	}
 }
 
+func TestALibrarysDestructorMayFinalize(t *testing.T) {
+	t.Parallel()
+	job := onRanks(1, hazards("leaves_finalizing_to_a_library"))
+	job.Flags = []string{"-Wl,--no-as-needed", stack.MPICH4.Build(t, "tools/finalizer.c", "-shared", "-fPIC")}
+	trace := job.RecordRight(t)
+	trace.RequireCalls(t, map[string]int{"MPI_Barrier": 1, "MPI_Finalize": 1})
+	trace.Check(t).RequireClean(t)
+}
+
 func TestAFullDiskDoesNotHarmTheJob(t *testing.T) {
 	disk := t.TempDir()
 	for _, command := range bothWays(t, hazards("chatter"), stack.Trace(disk+"/run.trace")) {

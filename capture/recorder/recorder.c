@@ -13,9 +13,11 @@
 #include <unistd.h>
 
 #include "converter.h"
+#include "device/vendor.h"
 #include "evidence.h"
 #include "fault_handler.h"
 #include "fence.h"
+#include "job.h"
 #include "journal_writer.h"
 #include "kernels/log.h"
 #include "manifest.h"
@@ -294,8 +296,24 @@ static void finish_at_exit(void *unused) {
     recorder_finish("exited");
 }
 
-__attribute__((destructor)) static void on_exit_of_process(void) {
+static void run_at_exit(void (*step)(void *)) {
     /* Inside a call, the process may be dying in a signal handler that interrupted a step. */
     if (recorder.state == STATE_RECORDING && !recorder_outer_call && !recorder_lock_is_mine)
-        recorder_run(finish_at_exit, NULL);
+        recorder_run(step, NULL);
 }
+
+static void after_destructors(int status, void *unused) {
+    (void)status, (void)unused;
+    run_at_exit(finish_at_exit);
+}
+
+/* The destructors of the program's libraries run after ours, and one of them may finalise MPI. An exit
+ * handler that is registered now runs after them all. But by then a GPU runtime is gone, and the recorder
+ * must not call it. */
+static void finish_or_postpone(void *unused) {
+    bool can_wait = job_runs(LAYER_MPI) && !vendor_any_loaded;
+    if (!can_wait || on_exit(after_destructors, NULL) != 0)
+        finish_at_exit(unused);
+}
+
+__attribute__((destructor)) static void on_exit_of_process(void) { run_at_exit(finish_or_postpone); }

@@ -225,3 +225,14 @@ SCENARIO(jumps_out_and_goes_deeper) {
     fill(large, LENGTH(large), 0);
     MPI_Bcast(large, 1, MPI_INT, 0, WORLD);
 }
+
+static _Noreturn void exit_early(void) {
+    printf("RIGHT rank %d\n", rank);
+    exit(0);
+}
+
+/* To be linked with tools/finalizer.c. */
+SCENARIO(leaves_finalizing_to_a_library) {
+    chat();
+    exit_early();
+}
