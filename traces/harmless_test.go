@@ -75,6 +75,13 @@ func TestALibrarysDestructorMayFinalize(t *testing.T) {
 	trace.Check(t).RequireClean(t)
 }
 
+func TestASessionIsRecordedAfterTheWorldHasEnded(t *testing.T) {
+	t.Parallel()
+	trace := hazards("outlives_the_world").RecordRight(t)
+	trace.RequireCalls(t, map[string]int{"MPI_Allreduce": 2})
+	trace.Check(t).RequireClean(t).RequireChecked(t, 100)
+}
+
 func TestAFullDiskDoesNotHarmTheJob(t *testing.T) {
 	disk := t.TempDir()
 	for _, command := range bothWays(t, hazards("chatter"), stack.Trace(disk+"/run.trace")) {

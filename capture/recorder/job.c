@@ -16,7 +16,8 @@ void job_join(enum layer layer) {
 }
 
 void job_leave(enum layer layer) {
-    running[layer] = layer == LAYER_UCP || layer == LAYER_OFI ? MAX(running[layer] - 1, 0) : 0;
+    bool counts_users = layer == LAYER_MPI || layer == LAYER_UCP || layer == LAYER_OFI;
+    running[layer] = counts_users ? MAX(running[layer] - 1, 0) : 0;
     if (running[LAYER_MPI] || running[LAYER_SHMEM] || running[LAYER_UCP] || running[LAYER_OFI] ||
         running[LAYER_NCCL])
         return;

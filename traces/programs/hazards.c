@@ -236,3 +236,23 @@ SCENARIO(leaves_finalizing_to_a_library) {
     chat();
     exit_early();
 }
+
+#ifdef HAS_MPI_4
+/* The second session is used once the world and the first session have ended. */
+SCENARIO(outlives_the_world) {
+    MPI_Session first, second;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &first);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &second);
+    MPI_Finalize();
+    MPI_Session_finalize(&first);
+    MPI_Group_from_session_pset(second, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "late", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Allreduce(MPI_IN_PLACE, &(int){rank}, 1, MPI_INT, MPI_SUM, comm);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    MPI_Session_finalize(&second);
+    exit_early();
+}
+#endif

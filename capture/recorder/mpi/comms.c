@@ -8,8 +8,11 @@
 #include "mpi.h"
 
 static struct map comms;
+static struct list sessions; /* the handles of those that are open */
+
+/* The group of all processes. It must not outlive what it came from: MPI_COMM_WORLD, or else a session. */
 static word world_group;
-static bool world_known, rank_known, group_from_session;
+static bool world_known, rank_known, group_is_worlds;
 
 struct comm *mpi_comm(word handle) {
     return map_get(&comms, handle);
@@ -150,14 +153,22 @@ static void announce(void) {
     job_announce(rank, size);
 }
 
+static void free_world_group(void) {
+    if (world_group)
+        ABI_CALL(Group_free, (word)&world_group);
+    world_group = 0;
+    group_is_worlds = false;
+}
+
 COLD static void join_world_if_started(void) {
     int started = 0;
     if (ABI_CALL(Initialized, (word)&started) != 0 || !started)
         return;
     world_known = true;
     word world = abi_predefined("MPI_COMM_WORLD"), self = abi_predefined("MPI_COMM_SELF");
-    mpi_leave_session();
+    free_world_group();
     ABI_CALL(Comm_group, world, (word)&world_group);
+    group_is_worlds = true;
     announce();
     define(query(world), world, 0);
     define(query(self), self, 0);
@@ -168,20 +179,36 @@ void mpi_join_world(void) {
         join_world_if_started();
 }
 
-void mpi_join_session(word session) {
-    if (world_group ||
-        ABI_CALL(Group_from_session_pset, session, (word) "mpi://WORLD", (word)&world_group) != 0)
+static void take_group_from_session(void) {
+    if (world_group || sessions.count == 0)
         return;
-    group_from_session = true;
-    announce();
+    ABI_CALL(Group_from_session_pset, sessions.items[0], (word) "mpi://WORLD", (word)&world_group);
+    if (world_group)
+        announce();
 }
 
-void mpi_leave_session(void) {
-    if (!group_from_session)
+void mpi_join_session(word session) {
+    sessions.items = recorder_resize(sessions.items, sessions.count + 1, sizeof *sessions.items);
+    sessions.items[sessions.count++] = session;
+    take_group_from_session();
+}
+
+void mpi_leave_session(word session) {
+    for (int64_t i = 0; i < sessions.count; i++)
+        if (sessions.items[i] == (int64_t)session)
+            sessions.items[i] = sessions.items[--sessions.count];
+    if (group_is_worlds)
         return;
-    ABI_CALL(Group_free, (word)&world_group);
-    world_group = 0;
-    group_from_session = false;
+    free_world_group();
+    take_group_from_session();
+}
+
+bool mpi_leave_world(void) {
+    if (sessions.count == 0)
+        return false;
+    free_world_group();
+    take_group_from_session();
+    return true;
 }
 
 static void describe(struct call *call) {

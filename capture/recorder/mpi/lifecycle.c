@@ -18,8 +18,16 @@ const struct handler mpi_init_handler = {.exit = init_exit};
 
 static void finalize_enter(struct call *call) {
     manifest_describe_software();
-    if (call->operation->variant == VARIANT_SESSION)
-        mpi_leave_session();
+    if (call->operation->variant == VARIANT_SESSION) {
+        word pointer = call->arguments[0];
+        if (memory_readable(pointer, abi.handle_size, TRUST_IN_USE))
+            mpi_leave_session(abi_handle_at(pointer, 0));
+        return;
+    }
+    /* A session outlives MPI_Finalize, so the recording must go on until the process exits. */
+    bool has_open_session = mpi_leave_world();
+    if (has_open_session)
+        job_join(LAYER_MPI);
 }
 
 const struct handler mpi_finalize_handler = {.describe = finalize_enter};

@@ -114,7 +114,10 @@ struct comm *mpi_comm(word handle);
  * They do nothing if those are known already. */
 void mpi_join_world(void);
 void mpi_join_session(word session);
-void mpi_leave_session(void);
+
+/* Call these before MPI_Session_finalize and MPI_Finalize. The second says if a session stays open. */
+void mpi_leave_session(word session);
+bool mpi_leave_world(void);
 
 /* Adds a group's members to an event, as runs of world ranks. */
 void mpi_add_group(struct event *event, enum role role, word group);
