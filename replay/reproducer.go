@@ -58,7 +58,7 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	if rounds > 0 {
 		program.Repetition = c.planner.Repetition(rounds)
 	}
-	program.Progress = c.planner.Progress()
+	program.Progress, program.ProgressSupport = c.planner.Progress()
 	program.Includes, program.Preamble = c.planner.Includes()
 	made := &Reproducer{UserData: c.holdsUserData(), Shown: c.fileShowsFault(), Summary: k.summary(c, program.Repetition)}
 	made.build, made.run = k.publicCommands(c, name)

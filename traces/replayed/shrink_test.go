@@ -93,3 +93,12 @@ func TestProgramsOwnErrorHasNoReproducer(t *testing.T) {
 		t.Errorf("want the reason\n%s", result)
 	}
 }
+
+func TestRepeatingFileAwaitsAGlobalFlagInEveryRound(t *testing.T) {
+	healthy := stack.Job{Stack: stack.OpenSHMEM4, Source: "replayed/jobs/polled_flag.c"}
+	made, _ := shrink(t, nil, recordWrong(t, healthy.With("shmem-weak-fence")))
+	if !strings.Contains(made.text, "serve_peers(), flag = shmem_int_test(") {
+		t.Fatalf("want a test that makes progress\n%s", made.text)
+	}
+	made.requirePasses(t, healthy)
+}

@@ -45,6 +45,18 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 	return headers, preamble
 }
 
+// Progress returns the function that the C file calls before each poll, and its definition, if any is needed. A
+// library may serve its peers only in some calls, which the job made between its polls.
+func (p *Planner) Progress() (function, support string) {
+	switch {
+	case p.layers[schema.LayerUCP]:
+		return "progress", p.progressSupport()
+	case p.UsesOpenSHMEM():
+		return "serve_peers", servePeersInSHMEM
+	}
+	return "", ""
+}
+
 // HasFiles reports whether the plan opens any file.
 func (p *Planner) HasFiles() bool { return len(p.files) > 0 }
 

@@ -25,7 +25,7 @@ static char *learn_bytes(int owner, int key) {
 }`
 
 // A launcher's ranks may be on several nodes, so their notes travel by the library that was launched. A rank must call
-// serve_notes whenever it waits, or its peers may never get its notes.
+// serve_peers whenever it waits, or its peers may never get its notes.
 const (
 	notesByMPI = `static MPI_Comm note_comm;
 static char *(*notes)[4096];
@@ -36,7 +36,7 @@ static void share_bytes(int key, const void *bytes, size_t length) {
     MPI_Request sent;
     for (int to = 0; to < ranks; to++) MPI_Isend(copy, length, MPI_BYTE, to, key, note_comm, &sent), MPI_Request_free(&sent);
 }
-static void serve_notes(void) {
+static void serve_peers(void) {
     MPI_Status s;
     int found, length;
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, note_comm, &found, &s);
@@ -44,9 +44,11 @@ static void serve_notes(void) {
     if (found) MPI_Recv(notes[s.MPI_SOURCE][s.MPI_TAG] = malloc(length), length, MPI_BYTE, s.MPI_SOURCE, s.MPI_TAG, note_comm, &s);
 }
 static char *learn_bytes(int owner, int key) {
-    while (!notes[owner][key]) while_waiting ? while_waiting() : serve_notes();
+    while (!notes[owner][key]) while_waiting ? while_waiting() : serve_peers();
     return notes[owner][key];
 }`
+	servePeersInSHMEM = `int opal_progress(void) __attribute__((weak)); /* Open MPI may serve a peer's access only in this call */
+static void serve_peers(void) { if (opal_progress) opal_progress(); }`
 	notesBySHMEM = `static struct note { int ready; char bytes[4092]; } notes[4096];
 static void (*while_waiting)(void) = NULL;
 static void start_notes(void) { shmem_barrier_all(); }
@@ -54,11 +56,10 @@ static void share_bytes(int key, const void *bytes, size_t length) {
     memcpy(notes[key].bytes, bytes, length);
     __atomic_store_n(&notes[key].ready, 1, __ATOMIC_SEQ_CST);
 }
-int opal_progress(void) __attribute__((weak)); /* Open MPI may answer a peer's get only in this call */
-static void serve_notes(void) { if (opal_progress) opal_progress(); }
+` + servePeersInSHMEM + `
 static char *learn_bytes(int owner, int key) {
     static char bytes[sizeof notes->bytes];
-    while (!shmem_int_g(&notes[key].ready, owner)) while_waiting ? while_waiting() : serve_notes();
+    while (!shmem_int_g(&notes[key].ready, owner)) while_waiting ? while_waiting() : serve_peers();
     shmem_getmem(bytes, notes[key].bytes, sizeof bytes, owner);
     return bytes;
 }`

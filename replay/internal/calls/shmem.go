@@ -148,6 +148,10 @@ func (r *rank) beginSHMEM() {
 		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), size).Support = r.requireRanks()
 	}
 	r.placeStatics()
+	clearsStatics := r.IsSubset && len(r.globals) > 0
+	if clearsStatics {
+		r.clearStatics()
+	}
 	for _, address := range slices.SortedFunc(maps.Keys(r.scratch), func(a, b script.SymmetricAddress) int {
 		return slices.Compare([]int64{a.Object, a.Offset}, []int64{b.Object, b.Offset})
 	}) {
@@ -159,7 +163,7 @@ func (r *rank) beginSHMEM() {
 		}
 		r.work[address], r.steps = made.Variable, append(r.steps, store)
 	}
-	if len(r.scratch) > 0 {
+	if len(r.scratch) > 0 || clearsStatics {
 		r.shmem("barrier_all")
 	}
 	r.makeTeams()
@@ -190,6 +194,17 @@ func (r *rank) placeStatics() {
 		}
 		made.used.Add(made.origin, made.origin+size)
 		r.globals[extent.Low] = made
+	}
+}
+
+// clearStatics zeroes the global variables. A C file that repeats itself would otherwise find a flag still set from the
+// round before, and check data that has yet to arrive.
+func (r *rank) clearStatics() {
+	for extent := range r.statics.All {
+		made := r.globals[extent.Low]
+		store := &plan.Store{Place: made.place(), Content: plan.Content{Tile: []byte{0}}}
+		store.Add(datatype.Run{Address: made.origin, Length: made.Size})
+		r.steps = append(r.steps, store)
 	}
 }
 

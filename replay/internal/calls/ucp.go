@@ -33,7 +33,7 @@ var (
 const (
 	ucpProgress = `static ucp_worker_h workers[1024];
 static int worker_count;
-static void progress(void) { SERVE_NOTES for (int i = 0; i < worker_count; i++) ucp_worker_progress(workers[i]); }`
+static void progress(void) { SERVE_PEERS for (int i = 0; i < worker_count; i++) ucp_worker_progress(workers[i]); }`
 	ucpWorkers = `static void share_worker(int name, ucp_worker_h made) {
     ucp_address_t *address;
     size_t length;
@@ -120,17 +120,9 @@ func (r *rank) startUCP() {
 // progressSupport returns the C definition of progress, which a rank calls whenever it waits.
 func (p *Planner) progressSupport() string {
 	if p.Forks() {
-		return strings.Replace(ucpProgress, "SERVE_NOTES ", "", 1)
+		return strings.Replace(ucpProgress, "SERVE_PEERS ", "", 1)
 	}
-	return strings.Replace(ucpProgress, "SERVE_NOTES", "serve_notes();", 1)
-}
-
-// Progress returns the C function that a file calls between two polls, or "". A peer's UCP call may wait for it.
-func (p *Planner) Progress() string {
-	if p.layers[schema.LayerUCP] {
-		return "progress"
-	}
-	return ""
+	return strings.Replace(ucpProgress, "SERVE_PEERS", "serve_peers();", 1)
 }
 
 // handler is a handler of active messages that the job set.

@@ -39,8 +39,8 @@ type Program struct {
 	// Runtime is "cuda" or "hip" if any memory is on a GPU.
 	Runtime            string
 	CPlusPlus, Streams bool
-	// Progress, if set, is a function that is called before each poll.
-	Progress string
+	// Progress, if set, is a function that is called before each poll. ProgressSupport defines it.
+	Progress, ProgressSupport string
 	// Failing is a function whose error, crash or hang is the fault.
 	Failing string
 	// If MostPieces is not 0, a check has at most so many statements. It skips the pieces that end before FirstByte.

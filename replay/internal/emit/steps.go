@@ -169,6 +169,7 @@ func (p *printer) call(call *plan.Call) statement {
 	s.write(";")
 	if call.Until != nil {
 		if p.Progress != "" {
+			p.need(p.ProgressSupport)
 			s = wrapped(p.Progress+"(), ", s, "")
 		}
 		s = wrapped("do ", s, " while (!")
