@@ -1,10 +1,12 @@
 package analyze_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // In these programs two ranks access each other under MPI_Win_lock_all. So each runs its own code while it is accessed,
@@ -137,6 +139,37 @@ func TestABusyTargetsOwnStoresAreNoError(t *testing.T) {
 						t.Errorf("%s, with stores of %s, in %+v\n%s", name, stored, job, printed(t, report.WriteText))
 					}
 				}
+			}
+		}
+	}
+}
+
+// A target may poll for a flag and reset it, and then be killed before it makes another call.
+func TestATargetThatDiesInItsOwnCodeMayHaveResetAFlag(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []reference.Kind{passive, shmem} {
+		for _, illegal := range []bool{false, true} {
+			job := reference.New(t, reference.Config{Kind: kind, Ranks: 3})
+			j := twin{Job: job, r0: job.Rank(0), r1: job.Rank(1), r2: job.Rank(2), w: job.Window(64), illegal: illegal}
+			if kind == passive {
+				j.each((*reference.Rank).Lock)
+			}
+			j.Barrier()
+			if illegal {
+				j.r1.EnterBarrier() // so that it cannot store
+			}
+			j.faulty(j.r0.Update(j.w, 1, 0, schema.OperatorReplace, 42), (*reference.Op).IsLost)
+			j.r0.Flush(j.w, 1)
+			if !illegal {
+				j.r1.Store(j.w, 0, int64s(0))
+			}
+			j.r0.Fetch(j.w, 1, 0, schema.OperatorNoOp, 0)
+			j.r0.Flush(j.w, 1)
+			j.r2.Dies()
+			report := checkFolder(t, j.Finish())
+			isError := func(f analyze.Finding) bool { return f.Severity == analyze.SeverityError && f.Rule != "library-error" }
+			if slices.ContainsFunc(report.Findings, isError) != illegal {
+				t.Errorf("%s, with a fault %v\n%s", kind, illegal, printed(t, report.WriteText))
 			}
 		}
 	}

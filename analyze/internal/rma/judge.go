@@ -58,6 +58,7 @@ func (t *Target) advance(horizon op.Position, now int64, urgency order.Urgency) 
 
 // End judges all that is left at the end of the trace.
 func (t *Target) End() {
+	t.hasEnded = true
 	t.updateUntil()
 	t.judge(t.Log, op.Never)
 	t.Log = nil

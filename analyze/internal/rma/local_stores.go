@@ -42,12 +42,12 @@ func (h *History) LocalStores(first, last *Phase) LocalStores {
 	case polling == op.PollsNever, polling == op.PollsUnderLock && lock == op.NoLock:
 		return NoStores
 	}
-	intervals, threaded := h.IntervalsIn(from, until), h.isThreaded(from, until)
+	intervals, ranUnlogged := h.IntervalsIn(from, until), h.isThreaded(from, until) || h.endedInOwnCode(until)
 	acquired, mayHaveWaited := h.PossibleSyncs.Noticed(h.Process.Rank, from, until-1)
 	switch {
 	case h.Region.Window.Kernels && !mayHaveWaited:
 		return StoresAfterPolling
-	case len(intervals) == 0 && polling != op.PollsUnderLock && !threaded:
+	case len(intervals) == 0 && polling != op.PollsUnderLock && !ranUnlogged:
 		return NoStores
 	case mayHaveWaited || h.HoldsLock(from, until, lock) || intervals.Any(func(interval *op.Interval) bool { return interval.Publishes }):
 		return AnyStores
@@ -60,7 +60,7 @@ func (h *History) LocalStores(first, last *Phase) LocalStores {
 	default:
 		acquired = acquired || intervals.EndAfter(h.Began(first))
 	}
-	if acquired || threaded {
+	if acquired || ranUnlogged {
 		return StoresAfterPolling
 	}
 	return NoStores
@@ -101,6 +101,13 @@ func (h *History) isThreaded(from, until op.Position) bool {
 	}
 	last := &snapshots[min(h.Region.IndexFrom(until), len(snapshots)-1)]
 	return last.IsContestedAfter(from) || last.At < until && last.ContestedAt > 0
+}
+
+// endedInOwnCode reports whether the target's trace ends outside any call, before a position. Only the next call would
+// have logged the interval that it was in.
+func (h *History) endedInOwnCode(until op.Position) bool {
+	last := h.Region.Latest(op.Never)
+	return h.hasEnded && until == op.Never && last != nil && last.AtExit
 }
 
 // mayHaveBeenTold reports whether the target may have learned of an access of some phases by reading another rank's

@@ -118,6 +118,7 @@ type Target struct {
 	// droppedUntil is the position up to which accesses or snapshots may have been dropped to bound memory
 	// (overflow.go).
 	droppedUntil op.Position
+	hasEnded     bool // no event is to come
 	// lastUrgentAt is the target's position at the previous Advance with the urgency JobRuns.
 	lastUrgentAt op.Position
 
