@@ -13,6 +13,7 @@ import (
 // accesses or from the disk, they are then reordered to fit those bytes.
 type cluster struct {
 	members []*access
+	region  op.Span // the range that the members cover, as of the last attempt to reorder them
 	// isBroken is set if the range that the members cover together is not known. isJudged is set once they have been
 	// reordered.
 	isBroken, isJudged bool
@@ -41,16 +42,46 @@ func (c *cluster) isWhole() bool {
 	})
 }
 
-// reorderClusters finds the real order of each cluster that has a member among the accesses, where it can.
+// reorderClusters finds the real order of each cluster that has a member among the accesses, where it can. The writes
+// come first, since reads are compared with them.
 func (f *file) reorderClusters(accesses []*access) {
-	tried := map[*cluster]bool{nil: true}
+	clusters, tried := map[op.FileAction][]*cluster{}, map[*cluster]bool{nil: true}
 	for _, a := range accesses {
 		if c := a.cluster; !tried[c] {
 			tried[c] = true
 			if c.isWhole() && a.View.IsContiguous() {
-				f.reorderByContent(c)
+				clusters[a.Action] = append(clusters[a.Action], c)
 			}
 		}
+	}
+	f.reorderByOffset(clusters[op.WriteFile])
+	f.reorderByOffset(clusters[op.ReadFile])
+}
+
+// reorderByOffset goes through some clusters and the log together, so that each cluster is compared only with the
+// accesses near it. A job may make a cluster in every step.
+func (f *file) reorderByOffset(clusters []*cluster) {
+	if len(clusters) == 0 {
+		return
+	}
+	for _, c := range clusters {
+		c.region = op.Span{}
+		for _, a := range c.members {
+			c.region = hull(c.region, a.span)
+		}
+	}
+	slices.SortStableFunc(clusters, func(a, b *cluster) int { return cmp.Compare(a.region.Start, b.region.Start) })
+	// An access that is not placed has an empty span at offset 0. It may lie anywhere, and so stays near.
+	ahead := slices.SortedFunc(slices.Values(f.log), func(a, b *access) int { return cmp.Compare(a.span.Start, b.span.Start) })
+	var near []*access
+	for i, c := range clusters {
+		for len(ahead) > 0 && ahead[0].span.Start < c.region.End {
+			near, ahead = append(near, ahead[0]), ahead[1:]
+		}
+		if i == 0 || c.region.Start > clusters[i-1].region.Start {
+			near = slices.DeleteFunc(near, func(a *access) bool { return a.isPlaced && a.span.End <= c.region.Start })
+		}
+		f.reorderByContent(c, near)
 	}
 }
 
@@ -70,18 +101,18 @@ func contentOf(a *access) (found content, isKnown bool) {
 	return found, a.sums.cells != nil && a.Encoding == ""
 }
 
-func (f *file) reorderByContent(c *cluster) {
-	region, byContent, lengths := op.Span{}, map[content][]*access{}, map[int64]int{}
+// reorderByContent reorders one cluster. near has at least those accesses of the log that may overlap it.
+func (f *file) reorderByContent(c *cluster, near []*access) {
+	byContent, lengths := map[content][]*access{}, map[int64]int{}
 	for _, a := range c.members {
 		own, isKnown := contentOf(a)
 		if !isKnown || a.isRetired || a.limit < a.span.End {
 			return
 		}
-		region = hull(region, a.span)
 		byContent[own] = append(byContent[own], a)
 		lengths[a.length]++
 	}
-	data := f.otherSideOf(c, region)
+	data := f.otherSideOf(c, near)
 	if data == nil {
 		return
 	}
@@ -106,7 +137,7 @@ func (f *file) reorderByContent(c *cluster) {
 	}
 	left := slices.Concat(slices.Collect(maps.Values(byContent))...)
 	slices.SortFunc(left, func(a, b *access) int { return cmp.Compare(a.start, b.start) })
-	c.reorder(append(placed, left...), region)
+	c.reorder(append(placed, left...))
 }
 
 // fitting returns the contents of unplaced members that the data begins with, shortest first.
@@ -125,8 +156,8 @@ func fitting(data []byte, sizes []int64, byContent map[content][]*access) (fits 
 }
 
 // reorder places the members one after another from the start of the region, and dissolves the cluster.
-func (c *cluster) reorder(members []*access, region op.Span) {
-	offset := region.Start
+func (c *cluster) reorder(members []*access) {
+	offset := c.region.Start
 	for _, a := range members {
 		a.start, a.span = a.start+offset-a.span.Start, op.Span{Start: offset, End: offset + a.length}
 		a.sums.origin = offset
@@ -140,13 +171,14 @@ func (c *cluster) reorder(members []*access, region op.Span) {
 
 // otherSideOf returns the bytes that a cluster of reads should have got, or that a cluster of writes was later found to
 // have left. It returns nil unless all of them are known, and no other write may have changed them.
-func (f *file) otherSideOf(c *cluster, region op.Span) []byte {
+func (f *file) otherSideOf(c *cluster, near []*access) []byte {
+	region := c.region
 	if region.Size() > maxClusterBytes {
 		return nil
 	}
 	first := c.members[0]
 	var others []*access
-	for _, a := range f.log {
+	for _, a := range near {
 		isComparable := a.isReady() && a.placeDoubt == op.Checked && a.Encoding == ""
 		switch {
 		case a.cluster == c || a.isPlaced && !a.span.Overlaps(region):
@@ -160,6 +192,7 @@ func (f *file) otherSideOf(c *cluster, region op.Span) []byte {
 			return nil
 		}
 	}
+	slices.SortFunc(others, func(a, b *access) int { return cmp.Compare(a.number, b.number) })
 	if data := overlay(region, others); data != nil {
 		return data
 	}

@@ -263,6 +263,23 @@ func TestRecordsThroughTheSharedPointerMayComeInAnyOrder(t *testing.T) {
 	run(flip).require(t, ledger.Library, false, "read wrong data")
 }
 
+func TestEachStepOfAJournalHasAnOrderOfItsOwn(t *testing.T) {
+	run := func(steps int64, faults ...func([]byte, *op.FileResult)) outcome {
+		s := simulate(t, 2)
+		for step := range steps {
+			s.append(0, 16*step+8*(step%2), noise(uint64(2*step), 8))
+			s.append(1, 16*step+8*(1-step%2), noise(uint64(2*step+1), 8))
+			s.barrier()
+		}
+		s.publish()
+		s.read(0, flat, 0, 16*steps, faults...)
+		s.close()
+		return s.check()
+	}
+	run(2000).requireAllChecked(t)
+	run(20, flip).require(t, ledger.Library, false, "read wrong data")
+}
+
 func checkpoint(start func() *simulation) *simulation {
 	s := start()
 	s.write(0, stripes(0, 4, 8), 0, noise(1, 400))
