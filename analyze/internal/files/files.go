@@ -64,6 +64,8 @@ type call struct {
 	began, ended order.Stamp // ended stays at op.Never unless the call succeeds
 	// period is the handle's sync period as the call began or, for a write, as it ended.
 	period *period
+	// isAtomic is the handle's mode as the call began. A later change of mode does not affect the call.
+	isAtomic bool
 	// resizes is how often the rank had set the file's size through the handle before this call.
 	resizes int
 	// explainedUntil is the latest modification time that the job's own calls could explain when this call began.
@@ -123,7 +125,7 @@ func (c *Checker) begin(call *call) {
 	if h == nil {
 		return
 	}
-	call.period, call.resizes = h.period, h.resizes
+	call.period, call.isAtomic, call.resizes = h.period, h.isAtomic, h.resizes
 	h.file.beginCall(call)
 	switch call.Action {
 	case op.ReadFile, op.WriteFile:

@@ -67,13 +67,9 @@ func TestTheLibraryIsAccusedOnlyWhereAReadIsPromisedTheWrite(t *testing.T) {
 		"the same handle":     {func(*simulation) {}, 0, ledger.Library},
 		"sync, barrier, sync": {(*simulation).publish, 1, ledger.Library},
 		"close and open":      {func(s *simulation) { s.close(); s.open() }, 1, ledger.Library},
-		"atomic mode": {func(s *simulation) {
-			s.all("MPI_File_set_atomicity", op.FileStep{Action: op.SetAtomicity, Value: 1})
-			s.barrier()
-		}, 1, ledger.Library},
-		"a barrier alone": {(*simulation).barrier, 1, ledger.Unclear},
-		"one sync":        {func(s *simulation) { s.sync(); s.barrier() }, 1, ledger.Unclear},
-		"no barrier":      {func(s *simulation) { s.sync(); s.sync() }, 1, ledger.Program},
+		"a barrier alone":     {(*simulation).barrier, 1, ledger.Unclear},
+		"one sync":            {func(s *simulation) { s.sync(); s.barrier() }, 1, ledger.Unclear},
+		"no barrier":          {func(s *simulation) { s.sync(); s.sync() }, 1, ledger.Program},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -90,6 +86,53 @@ func TestTheLibraryIsAccusedOnlyWhereAReadIsPromisedTheWrite(t *testing.T) {
 				run(flip).require(t, c.cause, c.cause == ledger.Program, "")
 			})
 		})
+	}
+}
+
+// MPI 4.1, section 14.6.1: changing the mode affects only new accesses.
+func TestAnAccessIsJudgedInTheModeThatItWasMadeIn(t *testing.T) {
+	setMode := func(s *simulation, mode int64) {
+		s.all("MPI_File_set_atomicity", op.FileStep{Action: op.SetAtomicity, Value: mode})
+	}
+	for name, c := range map[string]struct {
+		atWrite, atRead, atClose int64
+		cause                    string
+	}{
+		"atomic throughout":        {1, 1, 1, ledger.Library},
+		"nonatomic after the read": {1, 1, 0, ledger.Library},
+		"atomic after the write":   {0, 1, 1, ledger.Unclear},
+		"atomic after the read":    {0, 0, 1, ledger.Unclear},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachLevel(t, func(t *testing.T, start func() *simulation) {
+				run := func(faults ...func([]byte, *op.FileResult)) outcome {
+					s := start()
+					setMode(s, c.atWrite)
+					s.write(0, flat, 10, noise(1, 500))
+					setMode(s, c.atRead)
+					s.barrier()
+					s.read(1, flat, 10, 500, faults...)
+					setMode(s, c.atClose)
+					s.close()
+					return s.check()
+				}
+				run().requireAllChecked(t)
+				run(flip).require(t, c.cause, false, "")
+			})
+		})
+	}
+	for _, mode := range []int64{0, 1} {
+		s := simulate(t, 2)
+		setMode(s, mode)
+		s.write(0, flat, 0, noise(1, 100))
+		s.write(1, flat, 0, noise(2, 100))
+		setMode(s, 1-mode)
+		s.close()
+		if got := s.check(); mode == 1 {
+			got.requireExcused(t, op.NotReadBack)
+		} else {
+			got.require(t, ledger.Program, true, "")
+		}
 	}
 }
 

@@ -47,6 +47,7 @@ func (f *file) mergeWrites() {
 		site      int64
 		encoding  string
 		resizes   int
+		isAtomic  bool
 	}
 	if f.pendingReads > 0 {
 		return
@@ -60,7 +61,7 @@ func (f *file) mergeWrites() {
 			log = append(log, w)
 			continue
 		}
-		k := key{w.handle, w.Call.Operation, w.Call.Site, w.Encoding, w.resizes}
+		k := key{w.handle, w.Call.Operation, w.Call.Site, w.Encoding, w.resizes, w.isAtomic}
 		groups[k] = append(groups[k], w)
 	}
 	for _, group := range groups {

@@ -54,8 +54,12 @@ func (c *call) follows(earlier *call) bool { return c.began.Knows(earlier.ended.
 // section 14.6.1). The calls must be ordered, and either use the same handle, be in atomic mode, or be separated by
 // sync, barrier, sync.
 func (c *call) mustSee(earlier *call, period *period) bool {
-	isAtomic := c.handle.opening == earlier.handle.opening && c.handle.isAtomic
-	return c.follows(earlier) && (c.handle == earlier.handle || isAtomic || period.began.Knows(earlier.period.ended))
+	return c.follows(earlier) && (c.handle == earlier.handle || c.isAtomicWith(earlier) || period.began.Knows(earlier.period.ended))
+}
+
+// isAtomicWith reports whether both calls were made in atomic mode, on handles of one opening.
+func (c *call) isAtomicWith(other *call) bool {
+	return c.handle.opening == other.handle.opening && c.isAtomic && other.isAtomic
 }
 
 func (c *Checker) open(call *call) {

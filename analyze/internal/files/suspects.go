@@ -168,12 +168,11 @@ func (s *suspect) release() {
 // warnOfRace warns of two conflicting accesses that nothing is known to order. It stays silent in atomic mode, if
 // either position is in doubt, or if the program may have synchronised them in a way that the trace does not prove.
 func (f *file) warnOfRace(a, b *access) {
-	isAtomic := a.handle.opening == b.handle.opening && b.handle.isAtomic
 	isKnown := f.inconclusive == op.Checked && a.placeDoubt == op.Checked && b.placeDoubt == op.Checked && a.op != nil && a.op.Succeeded() && a.merged == nil && b.merged == nil
 	mayBeOrdered := func() bool {
 		return f.PossibleSyncs.Plausible(a.ended, b.began) || f.PossibleSyncs.Plausible(b.ended, a.began)
 	}
-	if isAtomic || !isKnown || mayBeOrdered() {
+	if a.isAtomicWith(b.call) || !isKnown || mayBeOrdered() {
 		return
 	}
 	f.rules.RaceInFile(a.described(), b.described())
