@@ -2,10 +2,10 @@
  * gives a region its key also says how that key's addresses map to the window. A higher layer exposes its
  * windows itself. */
 #include <pthread.h>
-#include <stdlib.h>
 
 #include "../../digest.h"
 #include "../allocation.h"
+#include "../exposure.h"
 #include "../observe.h"
 #include "../pack.h"
 #include "ofi.h"
@@ -13,31 +13,8 @@
 /* A larger region cannot all be memory: a program may register its whole address space. */
 #define LARGEST_EXPOSED (1ul << 40)
 
-static int64_t window;
+static struct exposures exposures;
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-
-/* Exposing. An allocation is looked up by its start, so regions with the same start stay exposed until the
- * last is closed. */
-
-static struct map exposures;
-
-struct exposure {
-    int regions, allocations;
-    size_t size;
-};
-
-static void expose(const struct region *region) {
-    if (!window)
-        window = event_define_dynamic_window();
-    struct exposure *exposure = map_get(&exposures, region->start) ?: recorder_allocate(1, sizeof *exposure);
-    map_put(&exposures, region->start, exposure);
-    exposure->regions++;
-    if (region->size <= exposure->size)
-        return;
-    allocation_add(region->start, region->size, window, false);
-    exposure->allocations++;
-    exposure->size = region->size;
-}
 
 void ofi_unexpose(struct call *call) {
     struct region *region = &ofi_call_of(call)->object->region;
@@ -46,13 +23,7 @@ void ofi_unexpose(struct call *call) {
     call->may_observe_any_window = true;
     call_observe_surroundings(call);
     call->may_observe_any_window = region->is_exposed = false;
-    struct exposure *exposure = map_get(&exposures, region->start);
-    exposure->regions--;
-    if (exposure->regions > 0)
-        return;
-    for (; exposure->allocations > 0; exposure->allocations--)
-        allocation_remove(region->start, window);
-    free(map_remove(&exposures, region->start));
+    exposure_remove(&exposures, region->start);
 }
 
 /* A peer's access lands during a call that then reports nothing, or outside any call. So a poll that finds
@@ -64,7 +35,7 @@ bool ofi_regions_changed(void) {
     static struct budget reading = {8L << 30, 8L << 30, 800000, 0};
     static uint64_t last_digest;
     static int64_t last_time;
-    if (exposures.count == 0 || recorder.level == LEVEL_NONE || budget_balance(&reading) <= 0)
+    if (exposures.by_start.count == 0 || recorder.level == LEVEL_NONE || budget_balance(&reading) <= 0)
         return false;
     uint64_t sum = 0, digest;
     int64_t cost = 0;
@@ -72,7 +43,7 @@ bool ofi_regions_changed(void) {
     for (size_t i = 0; i < allocations_rma.count && cost < MOST_READ; i++) {
         const struct allocation *region = allocations_rma.items[i];
         int64_t size = region->end - region->start;
-        if (region->window != window)
+        if (region->window != exposures.window)
             continue;
         struct segment bytes = observe_flat_bytes(region->start, size);
         bool is_cheap = region->memory < MEMORY_MANAGED && size <= MOST_READ;
@@ -146,7 +117,7 @@ static void describe(struct call *call) {
 static void leave(struct call *call) {
     const struct region *region = ((const struct registration *)call)->region;
     if (region->is_exposed)
-        expose(region);
+        exposure_add(&exposures, region->start, region->size, false);
     call->may_observe_any_window = region->is_exposed;
 }
 

@@ -1,10 +1,10 @@
 /* Mapped memory. Peers name it by address, so all of a process's mappings form one dynamic window. */
-#include "../map.h"
+#include "../exposure.h"
 #include "../window_snapshot.h"
 #include "ucp.h"
 
 static struct map mappings;
-static int64_t window;
+static struct exposures exposures;
 
 static void map(struct call *call) {
     const struct ucp_mapping *asked = (const void *)call_argument(call, ROLE_PARAMETERS);
@@ -16,16 +16,14 @@ static void map(struct call *call) {
     bool fresh = asked->mask & UCP_MAP_HAS_FLAGS && asked->flags & UCP_MAP_ALLOCATE;
     if (!fresh) /* a registration cache may have widened it to other memory */
         mapping = *asked;
-    if (!window)
-        window = event_define_dynamic_window();
-    allocation_add(mapping.address, mapping.length, window, fresh);
+    exposure_add(&exposures, mapping.address, mapping.length, fresh);
     map_put(&mappings, handle, (void *)mapping.address);
     call->may_observe_any_window = !fresh;
 }
 
 static void describe(struct call *call) {
     const struct ucp_mapping *asked = (const void *)call_argument(call, ROLE_PARAMETERS);
-    call->event.field[FIELD_OBJECT] = window;
+    call->event.field[FIELD_OBJECT] = exposures.window;
     if (asked) {
         event_add(&call->event, ROLE_OPTIONS, asked->mask & UCP_MAP_HAS_FLAGS ? asked->flags : 0);
         return;
@@ -42,7 +40,7 @@ static void enter(struct call *call) {
     if (!start)
         return;
     call_observe_surroundings(call);
-    allocation_remove((uintptr_t)start, window);
+    exposure_remove(&exposures, (uintptr_t)start);
     call->may_observe_any_window = false;
 }
 

@@ -148,6 +148,21 @@ MAPPED_SCENARIO(mapped_again_from_the_same_start) {
     expect_filled("ucp_put_nbx", exposed + LARGE, SMALL, left);
 }
 
+/* The longer mapping is made before the shorter one is given up. */
+SCENARIO(mapping_grows) {
+    static int memory[2 * SMALL];
+    ucp_mem_h shorter = map(memory, BYTES(SMALL));
+    mapping = map(exposed = memory, sizeof memory);
+    MUST(ucp_mem_unmap(context, shorter));
+    renew(SMALL);
+    trade_keys();
+    meet();
+    put(out, SMALL, right, SMALL);
+    settle();
+    expect_filled("ucp_put_nbx", exposed + SMALL, SMALL, left);
+    close_mapping();
+}
+
 MAPPED_SCENARIO(operand_and_reply_in_mapped_memory) {
     enum { CELL = HERE, OPERAND, REPLY };
     exposed[OPERAND] = out[0];
