@@ -91,6 +91,9 @@ static void note_sockets(struct endpoint *endpoint, word handle) {
 
 struct endpoint *ucp_endpoint(word handle, struct worker *of) {
     struct endpoint *endpoint = map_get(&endpoints, handle);
+    /* A worker takes its endpoints with it, and the library gives their addresses to new ones. */
+    if (endpoint && endpoint->worker->is_destroyed)
+        endpoint = NULL;
     if (!endpoint && of)
         endpoint = add_endpoint(handle, of, 0);
     if (endpoint && endpoint->queries_left > 0)
@@ -168,6 +171,7 @@ const struct handler ucp_open_handler = {.describe = open_describe, .exit = open
 
 static void close_describe(struct call *call) {
     map_remove(&workers, call_argument(call, ROLE_WORKER));
+    ucp_call_of(call)->worker->is_destroyed = true;
     call->may_observe_any_window = true;
 }
 

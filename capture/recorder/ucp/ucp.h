@@ -17,6 +17,7 @@ struct worker {
     int64_t id;
     uint64_t identity;      /* UCX's unique id, which peers find in its address */
     bool nested;            /* MPI or SHMEM created it */
+    bool is_destroyed;      /* ucp_worker_destroy has been called */
     bool reached_self;      /* it has accessed this process's own memory */
     struct backlog backlog; /* its accesses that a flush has yet to complete */
 };

@@ -47,6 +47,43 @@ SCENARIO(two_contexts) {
     ucp_cleanup(second);
 }
 
+static ucs_status_t keep_reply_endpoint(void *kept, const void *header, size_t header_bytes, void *data,
+                                        size_t bytes, const ucp_am_recv_param_t *param) {
+    (void)header, (void)header_bytes, (void)data, (void)bytes;
+    *(ucp_ep_h *)kept = param->reply_ep;
+    return UCS_OK;
+}
+
+/* Each worker's reply endpoint may get the address of the last one's, which led elsewhere. */
+SCENARIO(replies_from_short_lived_workers) {
+    for (int again = 0; again < 3; again++) {
+        ucp_worker_h client = create_worker(context, UCS_THREAD_MODE_SINGLE),
+                     server = create_worker(context, UCS_THREAD_MODE_SINGLE);
+        ucp_ep_h there = connect_locally(client, server), back = NULL;
+        ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                                                        UCP_AM_HANDLER_PARAM_FIELD_CB |
+                                                        UCP_AM_HANDLER_PARAM_FIELD_ARG,
+                                          .cb = keep_reply_endpoint,
+                                          .arg = &back};
+        MUST(ucp_worker_set_am_recv_handler(server, &handler));
+        renew(SMALL);
+        void *asked = ucp_am_send_nbx(there, 0, NULL, 0, out, BYTES(1),
+                                      with_flags(&(ucp_request_param_t){0}, UCP_AM_SEND_FLAG_REPLY));
+        while (!back)
+            progress_on(client), progress_on(server);
+        void *answered = ucp_tag_send_nbx(back, out, BYTES(SMALL), TAG, &plain);
+        void *received = ucp_tag_recv_nbx(client, in, BYTES(SMALL), TAG, WHOLE_TAG, &plain);
+        while (UCS_PTR_IS_PTR(received) && ucp_request_check_status(received) == UCS_INPROGRESS)
+            progress_on(client), progress_on(server);
+        MUST(finish_on(client, asked));
+        MUST(finish_on(server, answered));
+        MUST(finish_on(client, received));
+        expect_filled("ucp_tag_recv_nbx", in, SMALL, rank);
+        ucp_worker_destroy(client);
+        ucp_worker_destroy(server);
+    }
+}
+
 static ucp_ep_h second_endpoint_to_the_right(void) {
     ucp_address_t *own;
     size_t bytes;
