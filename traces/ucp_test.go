@@ -228,6 +228,11 @@ func TestUCPLegalDelaysAreNotFaults(t *testing.T) {
 		"source_reused_before_the_flush", "odd_bytes_side_by_side").With("ucp-weak-fence").RequireClean(t)
 }
 
+func TestAUCPCallbackMayRunInAnotherThreadBeforeItsCallReturns(t *testing.T) {
+	t.Parallel()
+	ucp(stack.UCX, "connections", "a_progress_thread").With("ucp-slow-return").RequireClean(t).RequireChecked(t, 100)
+}
+
 func TestUCPAtomicFaults(t *testing.T) {
 	t.Parallel()
 	const atomic = "ucp_atomic_op_nbx"

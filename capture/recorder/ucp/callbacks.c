@@ -12,6 +12,7 @@ __attribute__((noinline)) static void run_callback(word request, word status, wo
                                                    int number) {
     word arguments[ABI_MAX_PARAMS] = {request, status, third, fourth};
     struct ucp_call event = {.call = {.arguments = arguments, .event.operation = OPERATION_ucp_callback}};
+    ucp_await_registration(request);
     ucp_call_program(&event, ucp_prepare_callback, callbacks[number], arguments);
 }
 

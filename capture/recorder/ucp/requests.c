@@ -1,9 +1,13 @@
 /* Tracks each operation to its completion. That is shown by its call's return, a callback, a test or a
  * later flush. */
+#include <sched.h>
+
 #include "../map.h"
 #include "ucp.h"
 
 static struct map requests;
+/* How many calls that were given a callback have yet to register their requests. */
+static atomic_int posts_under_way;
 
 struct transfer *ucp_request(word pointer) {
     return map_get(&requests, pointer);
@@ -20,7 +24,8 @@ struct transfer *ucp_create_transfer(struct call *call) {
     transfer->blocking = call->operation->form == FORM_BLOCKING;
     transfer->announced_length = -1;
     transfer->calls_back =
-        call_argument(call, ROLE_CALLBACK) || layer_call->parameters.mask & UCP_HAS_CALLBACK;
+        call_argument(call, ROLE_CALLBACK) ||
+        (layer_call->parameters.mask & UCP_HAS_CALLBACK && layer_call->parameters.callback);
     /* The library writes a request that the program allocated, wherever that lies. */
     transfer->writes_unseen = layer_call->parameters.mask & UCP_HAS_REQUEST;
     return transfer;
@@ -29,6 +34,8 @@ struct transfer *ucp_create_transfer(struct call *call) {
 void ucp_post(struct call *call) {
     transfer_set_id(call->transfer, &call->event);
     transfer_start(call->transfer, &call->event);
+    if (call->transfer->calls_back)
+        posts_under_way++;
 }
 
 /* Whether the transfer's completion can tell the program that its memory was written: by a peer, whose
@@ -80,7 +87,7 @@ void ucp_posted(struct call *call) {
     struct transfer *transfer = call->transfer;
     word request =
         call->operation->returns == RETURNS_STATUS ? layer_call->parameters.request : layer_call->returned;
-    bool pending = ucp_is_pending(call);
+    bool pending = ucp_is_pending(call), calls_back = transfer->calls_back;
     const size_t *length = (const size_t *)call_argument(call, ROLE_OUT_COUNT);
     if (!pending) {
         if (length && call->result == UCS_OK)
@@ -99,9 +106,36 @@ void ucp_posted(struct call *call) {
         map_put(&requests, transfer->handle = request, transfer);
     else
         transfer_release(transfer);
+    if (calls_back)
+        posts_under_way--;
 }
 
 /* Callbacks. */
+
+static bool creates_request(const struct call *call) {
+    return call && call->recording && call->operation->layer == LAYER_UCP &&
+           call->operation->returns == RETURNS_REQUEST;
+}
+
+/* The request may be one that was never recorded, while the other posts are blocked on the worker's lock,
+ * which this thread holds. So the wait has a limit, and waits that were in vain have a budget. */
+void ucp_await_registration(word request) {
+    enum { LONGEST_WAIT_NS = 100000000 };
+    /* Half a second to start with, then half a percent of the time. */
+    static struct budget waiting = {500000000, 500000000, 5000, 0};
+    if (creates_request(recorder_outer_call))
+        return;
+    for (int64_t began = 0; posts_under_way > 0 && recorder_lock(); sched_yield()) {
+        bool is_known = ucp_request(request);
+        began = began ?: recorder_clock();
+        int64_t waited = recorder_clock() - began;
+        bool gives_up = !is_known && waited >= MIN(budget_balance(&waiting), LONGEST_WAIT_NS);
+        waiting.balance -= gives_up ? waited : 0;
+        recorder_unlock();
+        if (is_known || gives_up)
+            return;
+    }
+}
 
 /* The arguments of any callback are the request, the status and, for a receive, its tag information or its
  * length. */
@@ -120,9 +154,7 @@ void ucp_prepare_callback(struct call *call) {
     const struct call *outer = call->outer;
     call->transfer = ucp_request(call->arguments[0]);
     /* A callback can run before the call that creates its request has returned. */
-    bool posting = outer && outer->recording && outer->operation->layer == LAYER_UCP &&
-                   outer->operation->returns == RETURNS_REQUEST;
-    if (posting && outer->transfer && outer->transfer->active &&
+    if (creates_request(outer) && outer->transfer && outer->transfer->active &&
         (!call->transfer || ucp_call_of(outer)->parameters.request == call->arguments[0]))
         call->transfer = outer->transfer;
     call->nested = call->transfer ? call->transfer->nested : call->parent != NULL;
@@ -157,9 +189,12 @@ static void describe(struct call *call) {
         event_add(&call->event, ROLE_REQUESTS, transfer->id);
     call_add_output(call, call_argument(call, ROLE_STATUS) ?: call_argument(call, ROLE_OUT_COUNT),
                     sizeof(struct ucp_tag_info));
-    /* Another thread may be given the request as soon as it is freed, so it is forgotten now. The legacy
-     * ucp_request_release still runs the callback, so `leave` puts such a request back. */
-    if (call->operation->kind == KIND_FREE_REQUEST)
+    /* Another thread may be given the request as soon as it is freed, so it is forgotten now, unless its
+     * callback is still to come. That is so after the legacy ucp_request_release, and if the request is
+     * complete, when another thread is about to run it. */
+    bool awaits_callback =
+        transfer->calls_back && (call->operation->variant == VARIANT_BACKGROUND || !transfer->active);
+    if (call->operation->kind == KIND_FREE_REQUEST && !awaits_callback)
         call->subject = map_remove(&requests, transfer->handle);
 }
 
@@ -170,10 +205,8 @@ static void leave(struct call *call) {
         struct ucp_tag_info info;
         int status = request_status(transfer->handle, transfer, &info);
         complete(transfer, status, &info);
-        transfer_release(map_remove(&requests, transfer->handle));
-    } else if (call->subject && call->operation->variant == VARIANT_BACKGROUND &&
-               !ucp_request(transfer->handle) && transfer->calls_back) {
-        map_put(&requests, transfer->handle, transfer);
+        if (!transfer->calls_back)
+            transfer_release(map_remove(&requests, transfer->handle));
     } else if (call->subject) {
         drop(transfer);
     }

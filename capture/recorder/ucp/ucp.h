@@ -84,6 +84,10 @@ void ucp_wrap_handler(struct ucp_call *layer_call);
 struct transfer *ucp_request(word pointer);
 void ucp_prepare_callback(struct call *call);
 
+/* One thread may run a request's callback before the call that created the request, in another thread, has
+ * registered it. This waits for that, and must be called without the lock. */
+void ucp_await_registration(word request);
+
 /* The three steps of a call that starts an operation. The first creates its transfer, and the second
  * starts that. The third completes it, or registers it under its request if it is still pending. */
 struct transfer *ucp_create_transfer(struct call *call);

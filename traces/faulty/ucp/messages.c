@@ -1,6 +1,8 @@
 /* Tagged messages, active messages and streams. */
 #include "faulty.h"
 
+#include <unistd.h>
+
 enum { HIGH_TAG_BIT = 1 << 20 };
 
 static const ucp_request_param_t plain;
@@ -36,7 +38,10 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h endpoint, const void *buffer, size_t 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h endpoint, const void *buffer, size_t count, ucp_tag_t tag,
                                        const ucp_request_param_t *param) {
     struct payload sent = payload_damaged(payload_of(buffer, count, param));
-    return REAL(ucp_tag_send_sync_nbx)(endpoint, sent.buffer, sent.count, tag, &sent.param);
+    void *returned = REAL(ucp_tag_send_sync_nbx)(endpoint, sent.buffer, sent.count, tag, &sent.param);
+    if (fault_is("ucp-slow-return"))
+        usleep(1000);
+    return returned;
 }
 
 ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h endpoint, const void *buffer, size_t count,

@@ -2,6 +2,7 @@
 #include "mapping.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 enum { TAG = 3, THREADS = 2, ROUNDS = 200 };
 
@@ -188,3 +189,49 @@ static void run_threads(int workers, ucs_thread_mode_t mode) {
 
 SCENARIO(a_worker_for_each_thread) { run_threads(THREADS, UCS_THREAD_MODE_SERIALIZED); }
 SCENARIO(threads_share_a_worker) { run_threads(1, UCS_THREAD_MODE_MULTI); }
+
+static _Atomic int callbacks_left;
+
+static void *run_callbacks(void *shared) {
+    while (callbacks_left > 0)
+        progress_on(shared);
+    return NULL;
+}
+
+static void reuse_source(void *request, ucs_status_t status, void *buffer) {
+    MUST(status);
+    blank(buffer, SMALL);
+    ucp_request_free(request);
+    callbacks_left--;
+}
+
+static void reuse_destination(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
+                              void *buffer) {
+    (void)info;
+    reuse_source(request, status, buffer);
+}
+
+/* A callback may run in the other thread before the call that created its request has returned. */
+SCENARIO(a_progress_thread) {
+    ucp_worker_h shared = create_worker(context, UCS_THREAD_MODE_MULTI);
+    ucp_ep_h endpoint = connect_workers(shared, (rank ^ 1) < ranks ? rank ^ 1 : rank);
+    const uint32_t mask =
+        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    const ucp_request_param_t sending = {.op_attr_mask = mask, .cb.send = reuse_source, .user_data = out},
+                              receiving = {
+                                  .op_attr_mask = mask, .cb.recv = reuse_destination, .user_data = in};
+    pthread_t thread;
+    callbacks_left = 2 * ROUNDS;
+    pthread_create(&thread, NULL, run_callbacks, shared);
+    for (int round = 0; round < ROUNDS; round++) {
+        fill(out, SMALL, round);
+        ucp_tag_recv_nbx(shared, in, BYTES(SMALL), round, WHOLE_TAG, &receiving);
+        ucp_tag_send_sync_nbx(endpoint, out, BYTES(SMALL), round, &sending);
+        while (callbacks_left > 2 * (ROUNDS - 1 - round))
+            sched_yield();
+    }
+    pthread_join(thread, NULL);
+    MUST(finish_on(shared, ucp_worker_flush_nbx(shared, &plain)));
+    meet();
+    ucp_worker_destroy(shared);
+}
