@@ -1,11 +1,17 @@
 package traces_test
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 	"github.com/verbatim-hpc/verbatim/traces/standin"
 )
@@ -51,6 +57,33 @@ func TestEveryWayToEndAndOrderALibfabricAccessIsFollowed(t *testing.T) {
 			trace.OnSeparateHosts(t, skew).Check(t).RequireClean(t).RequireChecked(t, 95)
 		}
 	})
+}
+
+// shm names an endpoint after its process id, which processes on other hosts may have too.
+func TestALibfabricAddressThatTwoHostsHaveMeansTheOneOnTheSameHost(t *testing.T) {
+	t.Parallel()
+	job := accesses(overSHM, "one_write reads", fmt.Sprint("DELIVERY=1 SHM_NAME=verbatim-test-", os.Getpid()))
+	job.Command, job.Source = []string{"sh", "-c", `"$0" "$@" && "$0" "$@"`, overSHM.Build(t, job.Source)}, ""
+	result, trace := job.Record(t)
+	result.RequireStatus(t, 0)
+	type manifest struct {
+		path string
+		schema.Process
+	}
+	var manifests []manifest
+	for _, path := range trace.Glob(t, "processes/*.json") {
+		m := manifest{path: path}
+		stack.Must(t, json.Unmarshal([]byte(stack.Read(t, path)), &m.Process))
+		manifests = append(manifests, m)
+	}
+	slices.SortFunc(manifests, func(a, b manifest) int { return cmp.Compare(a.Start, b.Start) })
+	for i, m := range manifests {
+		m.Host = fmt.Sprint("node", i/2)
+		text, err := json.Marshal(&m.Process)
+		stack.Must(t, err)
+		stack.Write(t, m.path, string(text))
+	}
+	trace.Check(t).RequireClean(t).RequireChecked(t, 100)
 }
 
 // The legal twins of these are the healthy programs above.

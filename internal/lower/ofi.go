@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -24,7 +25,13 @@ const ofiTryAgain = -11
 // fabricEndpoints lists the job's libfabric endpoints from the manifests.
 type fabricEndpoints struct {
 	byIdentity map[int64]fabricPeer
+	byHost     map[hostIdentity]fabricPeer
 	byHandle   map[processHandle]fabricPeer
+}
+
+type hostIdentity struct {
+	host     int
+	identity int64
 }
 
 type fabricPeer struct {
@@ -37,14 +44,28 @@ func (f *fabricEndpoints) add(process *op.Process) {
 	providers := process.Providers()
 	for _, endpoint := range process.FabricEndpoints {
 		if f.byIdentity == nil {
-			*f = fabricEndpoints{map[int64]fabricPeer{}, map[processHandle]fabricPeer{}}
+			*f = fabricEndpoints{map[int64]fabricPeer{}, map[hostIdentity]fabricPeer{}, map[processHandle]fabricPeer{}}
 		}
 		peer := fabricPeer{endpoint, process, uint8(min(slices.Index(providers, endpoint.Provider)+1, math.MaxUint8))}
-		f.byHandle[processHandle{process, endpoint.Handle}] = peer
-		if _, isKnown := f.byIdentity[endpoint.Identity]; !isKnown {
+		first, isKnown := f.byIdentity[endpoint.Identity]
+		if !isKnown {
 			f.byIdentity[endpoint.Identity] = peer
+		} else if first.HostIndex != process.HostIndex {
+			// The two must not be taken for one worker.
+			peer.Identity = int64(op.Scope(endpoint.Identity).Child(int64(process.HostIndex)))
 		}
+		f.byHandle[processHandle{process, endpoint.Handle}] = peer
+		local := hostIdentity{process.HostIndex, endpoint.Identity}
+		f.byHost[local] = cmp.Or(f.byHost[local], peer)
 	}
+}
+
+// peerOf returns the endpoint that a call is addressed to. Some addresses are unique only within a host, as are those of
+// shm, which has a process id in them. So an endpoint on the rank's own host comes first.
+func (r *Rank) peerOf(e *schema.Event) (peer fabricPeer, isKnown bool) {
+	all, identity := &r.job.fabric, e.Arg(schema.RoleIdentity)
+	peer = cmp.Or(all.byHost[hostIdentity{r.process.HostIndex, identity}], all.byIdentity[identity])
+	return peer, peer.Process != nil
 }
 
 // fabric is a rank's libfabric state.
@@ -66,8 +87,8 @@ func workerOf(identity int64, o *op.Op) int64 {
 
 // dataWorkerOf returns the identity of the worker that receives a process's remote CQ data. There is one for the whole
 // process, because such a completion entry names no endpoint.
-func dataWorkerOf(process *op.Process) int64 {
-	return int64(op.Scope(0).Child(process.FabricEndpoints[0].Identity))
+func (f *fabricEndpoints) dataWorkerOf(process *op.Process) int64 {
+	return int64(op.Scope(0).Child(f.byHandle[processHandle{process, process.FabricEndpoints[0].Handle}].Identity))
 }
 
 // providerOf returns the provider of a call's endpoint. For a nested call, it also gives that provider to the
@@ -143,7 +164,7 @@ func (ofi) startMessage(r *Rank, c *call, q *request) {
 	case o.Send != nil:
 		r.startFabricSend(c, q, own.Identity)
 	case o.Operation == schema.OFIRemoteData && len(r.process.FabricEndpoints) > 0:
-		q.byContent = &contentReceive{op: o, worker: r.fabricWorker(dataWorkerOf(r.process))}
+		q.byContent = &contentReceive{op: o, worker: r.fabricWorker(r.job.fabric.dataWorkerOf(r.process))}
 	case !isListed:
 		makeOpaque(o, op.PeerMissing)
 	default:
@@ -158,7 +179,7 @@ func (ofi) startMessage(r *Rank, c *call, q *request) {
 func (r *Rank) startFabricSend(c *call, q *request, own int64) {
 	o, e := q.op, c.event
 	q.endpoint = &endpoint{Endpoint: op.Endpoint{Handle: e.Object, Worker: workerOf(own, o), Rank: schema.Stranger}}
-	if peer, isKnown := r.job.fabric.byIdentity[e.Arg(schema.RoleIdentity)]; isKnown {
+	if peer, isKnown := r.peerOf(e); isKnown {
 		q.endpoint.Peer, q.endpoint.Rank = workerOf(peer.Identity, o), peer.Rank
 	}
 	o.Peer = q.endpoint.Rank

@@ -52,7 +52,7 @@ func (r *Rank) fabricRoute(e *schema.Event) *fabricRoute {
 		return route
 	}
 	own, isListed := r.job.fabric.byHandle[processHandle{r.process, key.handle}]
-	peer, isKnown := r.job.fabric.byIdentity[key.peer]
+	peer, isKnown := r.peerOf(e)
 	if !isListed || !isKnown {
 		return nil
 	}
@@ -197,7 +197,7 @@ func (r *Rank) addRemoteData(c *call, q *request, route *fabricRoute) {
 	}
 	q.signal = &op.Op{Call: write.Call, Semantics: write.Semantics, Serial: r.nextSerial(), Kind: op.Message, Unordered: true, Peer: write.Peer, Provider: write.Provider}
 	q.signal.Send = operand(q.signal, value)
-	q.endpoint = &endpoint{Endpoint: op.Endpoint{Handle: route.own.Handle, Worker: route.own.Identity, Peer: dataWorkerOf(route.peer.Process), Rank: write.Peer}}
+	q.endpoint = &endpoint{Endpoint: op.Endpoint{Handle: route.own.Handle, Worker: route.own.Identity, Peer: r.job.fabric.dataWorkerOf(route.peer.Process), Rank: write.Peer}}
 	if write.Kind != op.Access || c.entered.Nested {
 		return
 	}

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <rdma/fi_cm.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -202,6 +203,11 @@ void join_job(int *argc, char ***argv) {
         open_scalable_endpoint(info);
     else
         open_endpoint(info);
+    if (getenv("SHM_NAME")) {
+        char own[64];
+        int length = snprintf(own, sizeof own, "fi_ns://%s-%d", getenv("SHM_NAME"), rank);
+        REQUIRE(fi_setname(&endpoint->fid, own, length + 1));
+    }
     REQUIRE(fi_enable(endpoint));
     if (setting("ALIAS", 0))
         REQUIRE(fi_ep_alias(endpoint, &sender, FI_TRANSMIT | FI_COMPLETION));
