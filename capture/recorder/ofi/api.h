@@ -136,6 +136,8 @@ struct fi_queue_attributes {
     size_t size;
     uint64_t flags;
     enum fi_format format;
+    int wait_object, signalling_vector, wait_condition;
+    void *wait_set;
 };
 
 /* fi_cq_tagged_entry. An entry of a narrower format is the start of this one. */

@@ -105,21 +105,25 @@ static const struct hooks hooks = {8,
                                     [QUEUE_WAIT] = hook_wait,
                                     [QUEUE_WAIT_FROM] = hook_wait_from}};
 
+/* The provider gets a copy of the attributes, since other threads may be opening queues with the same. */
 static int open_and_adopt(struct ofi_call *layer_call, enum fi_format format) {
-    struct fi_queue_attributes *attributes = (void *)layer_call->call.arguments[1];
-    struct fid **made = (struct fid **)layer_call->call.arguments[2];
-    enum fi_format asked = attributes->format;
+    const word *arguments = layer_call->call.arguments;
+    struct fi_queue_attributes *attributes = (void *)arguments[1], copy = *attributes;
+    struct fid **made = (struct fid **)arguments[2];
+    enum fi_format asked = copy.format;
+    copy.format = format;
+    int result =
+        ofi_forward(layer_call->next, (word[OFI_WORDS]){arguments[0], (word)&copy, (word)made, arguments[3]});
+    /* A provider may say which format it chose, and fill in other defaults. */
+    enum fi_format opened = copy.format;
     if (format != asked)
-        attributes->format = format;
-    int result = ofi_forward(layer_call->next, layer_call->call.arguments);
-    /* A provider may say which format it chose. */
-    enum fi_format opened = attributes->format;
-    if (format != asked)
-        attributes->format = asked;
+        copy.format = asked;
+    if (memcmp(attributes, &copy, sizeof copy) != 0)
+        *attributes = copy;
     struct object *queue =
         result == 0 && opened <= FORMAT_TAGGED ? ofi_adopt(*made, OBJECT_QUEUE, layer_call->object) : NULL;
     if (queue) {
-        queue->queue = (struct queue){.asked = attributes->format, .opened = opened};
+        queue->queue = (struct queue){.asked = copy.format, .opened = opened};
         queue->hooks[TABLE_OWN] = &hooks;
         ofi_wrap(queue);
     } else if (result == 0 && format != asked) { /* unrecorded, its entries would not be narrowed */

@@ -41,8 +41,9 @@ SCENARIO(also_over_shm) {
     require("fi_fabric", fi_fabric(info->fabric_attr, &fabric, NULL));
     require("fi_domain", fi_domain(fabric, info, &other, NULL));
     require("fi_av_open", fi_av_open(other, &(struct fi_av_attr){.type = FI_AV_TABLE}, &addresses, NULL));
-    require("fi_cq_open",
-            fi_cq_open(other, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_CONTEXT}, &queue, NULL));
+    /* Threads may share these, so they must not change even for a moment. */
+    static const struct fi_cq_attr read_only = {.size = 64, .format = FI_CQ_FORMAT_CONTEXT};
+    require("fi_cq_open", fi_cq_open(other, (struct fi_cq_attr *)&read_only, &queue, NULL));
     require("fi_endpoint", fi_endpoint(other, info, &endpoint, NULL));
     require("fi_ep_bind", fi_ep_bind(endpoint, &addresses->fid, 0));
     require("fi_ep_bind", fi_ep_bind(endpoint, &queue->fid, FI_SEND | FI_RECV));
