@@ -95,8 +95,9 @@ struct object *ofi_hold(struct object *object) {
 void ofi_release(struct object *object) {
     if (!object)
         return;
-    object->references--;
-    if (object->references > 0)
+    /* Only the thread that drops the last reference may touch the object afterwards. */
+    int left = --object->references;
+    if (left > 0)
         return;
     if (object->class == OBJECT_ENDPOINT) {
         ofi_release(object->endpoint.parent);
