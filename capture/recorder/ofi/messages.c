@@ -22,6 +22,9 @@ static void decode_structure(struct message *message, const struct fi_message *g
     message->post.data = message->tagged ? given->tagged.data : given->untagged.data;
     message->tag = message->tagged ? given->tagged.tag : 0;
     message->mask = message->tagged ? ~given->tagged.ignore : UINT64_MAX;
+    /* A claimed message was matched by the peek, and is now named by its context, whatever the tag. */
+    if (message->tagged && (message->post.flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM)
+        message->mask = 0;
 }
 
 static void decode_arguments(struct message *message, const struct call *call) {

@@ -129,6 +129,28 @@ SCENARIO(two_with_one_tag) {
     await(4);
 }
 
+/* A peek claims the first message, which is received last. Only its context names it then, not a tag. */
+SCENARIO(claimed_and_received_last) {
+    struct fi_msg_tagged claim = {.addr = FI_ADDR_UNSPEC, .tag = TAG, .context = context()};
+    for (int i = 0; i < 2; i++) {
+        fill(out[i], COUNT, 2 * rank + i);
+        POST(fi_tsend(sender, out[i], sizeof out[i], NULL, peer, TAG, context()));
+    }
+    await_own(2);
+    tell();
+    POST(fi_trecvmsg(receiver, &claim, FI_PEEK | FI_CLAIM | FI_COMPLETION));
+    await(1);
+    POST(fi_trecv(receiver, in[1], sizeof in[1], NULL, FI_ADDR_UNSPEC, TAG, 0, context()));
+    await(1);
+    claim.tag = 0;
+    claim.msg_iov = &(struct iovec){in[0], sizeof in[0]};
+    claim.iov_count = 1;
+    POST(fi_trecvmsg(receiver, &claim, FI_CLAIM | FI_COMPLETION));
+    await(1);
+    for (int i = 0; i < 2; i++)
+        expect_filled("a claimed message, and the next", in[i], COUNT, 2 * left + i);
+}
+
 SCENARIO(short_receive) {
     fill(out[0], COUNT, rank);
     POST(fi_trecv(receiver, in[0], sizeof in[0] - mistake * sizeof(int), NULL, FI_ADDR_UNSPEC, TAG, 0,
