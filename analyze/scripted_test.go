@@ -236,3 +236,56 @@ func TestABarrierIsCheckedOnEveryHost(t *testing.T) {
 		requireErrorOnlyIf(t, illegal, "early-completion", checkScripted(ranks))
 	}
 }
+
+// cancelAndFree posts a receive, and frees its request without learning whether it was cancelled.
+func (r *scriptedRank) cancelAndFree(source int64) {
+	var e schema.Event
+	request := r.write("MPI_Irecv", schema.Event{Object: scriptedWorld, Source: source, Recv: bytesAt(0x2000, payload)})
+	e.SetList(schema.RoleRequests, request)
+	r.write("MPI_Cancel", e)
+	e.Completions = []schema.Completion{{Request: request, Outcome: schema.OutcomeAbandoned, Source: source, Bytes: -1}}
+	r.write("MPI_Request_free", e)
+}
+
+func TestWrongDataIsFoundAfterAReceiveWasCancelledAndFreed(t *testing.T) {
+	for _, test := range []struct {
+		source  int64
+		got     []string
+		illegal bool
+	}{
+		{0, []string{"one", "two", "six"}, false},
+		{0, []string{"one", "bad", "six"}, true},
+		{schema.Any, []string{"one", "bad", "six"}, true},
+		// The receive had matched before it was cancelled.
+		{0, []string{"two", "six"}, false},
+		{schema.Any, []string{"two", "six"}, false},
+	} {
+		ranks := scriptedJob(t, 2)
+		ranks[1].cancelAndFree(test.source)
+		for _, data := range []string{"one", "two", "six"} {
+			ranks[0].sendToOne(data)
+		}
+		for _, data := range test.got {
+			ranks[1].write("MPI_Recv", receiveFromZero(data))
+		}
+		requireErrorOnlyIf(t, test.illegal, "wrong-data", checkScripted(ranks))
+	}
+}
+
+func TestAnUncertainPairShowsNoOvertaking(t *testing.T) {
+	for _, isUncertain := range []bool{false, true} {
+		ranks := scriptedJob(t, 2)
+		ranks[0].sendToOne(payload)
+		ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: 1, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
+		ranks[0].sendToOne(payload)
+		if isUncertain {
+			ranks[1].cancelAndFree(0)
+		}
+		anyTag := ranks[1].write("MPI_Irecv", schema.Event{Object: scriptedWorld, SourceTag: schema.Any, Recv: bytesAt(0x3000, other)})
+		ranks[1].write("MPI_Recv", receiveFromZero(payload))
+		wait := schema.Event{Snapshots: received(other), Completions: []schema.Completion{{Request: anyTag, Tag: 1, Bytes: int64(len(other))}}}
+		wait.Snapshots[0].Owner = anyTag
+		ranks[1].write("MPI_Wait", wait)
+		requireErrorOnlyIf(t, !isUncertain, "ordering", checkScripted(ranks))
+	}
+}

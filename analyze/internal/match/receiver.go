@@ -36,7 +36,7 @@ type Receiver struct {
 	earlier  [rememberedPairs]sentPayload
 	recent   [rememberedPairs]pair
 	suspects []*suspect
-	// uncompared has the latest sends whose data no receive was shown to have, and that an unordered one may have got.
+	// uncompared has the latest sends whose data no receive was shown to have, and that a suspect may have got.
 	uncompared []uncomparedSend
 }
 
@@ -106,6 +106,9 @@ func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	isFromUnrecordedRank := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
 	switch {
 	case !outcome.Happened:
+		if outcome.Unsure && !posting.IsReceive {
+			r.noteUncompared(e)
+		}
 		r.close(o)
 	case isFromUnrecordedRank:
 		outcome.Happened = false
@@ -158,7 +161,7 @@ func (p pair) isSure() bool { return !p.receive.Uncertain && !p.isUnordered() }
 func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 	send, receive := p.send.Value.op, p.receive.Value.op
 	receive.Partner = send.Process
-	if verdict != op.Checked && p.isUnordered() {
+	if verdict != op.Checked && !p.isSure() {
 		r.noteUncompared(p.send)
 	}
 	r.rules.Observer().Message(send, receive)
@@ -226,7 +229,7 @@ func (r *Receiver) compare(p pair, t *explain.Transfer) {
 func (r *Receiver) checkOvertaking(p pair) {
 	for _, other := range r.recent {
 		hasSameSender := other.send != nil && other.send.From == p.send.From && other.send.Scope == p.send.Scope
-		if !hasSameSender || other.isUnordered() {
+		if !hasSameSender || !other.isSure() {
 			continue
 		}
 		first, second := other, p
@@ -264,7 +267,9 @@ func (r *Receiver) Finish() {
 		}
 	}
 	for len(r.suspects) > 0 {
-		r.reportSuspect(inDoubt[keyOf(r.suspects[0].send.Envelope)])
+		s := r.suspects[0]
+		mayLackItsSend := s.receive.Uncertain && !op.IsWhole(s.send.Value.op.Process.Process)
+		r.reportSuspect(inDoubt[keyOf(s.send.Envelope)] || mayLackItsSend)
 	}
 }
 

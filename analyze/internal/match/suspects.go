@@ -18,6 +18,7 @@ type suspect struct {
 	// sentDigest and gotDigest save comparing most suspects with each other. They are 0 if digests cannot tell.
 	sentDigest, gotDigest uint64
 	isOverdue             bool // it was already a suspect at the last call of JudgeNow
+	isExcused             bool // its receive may legally have got an uncomparedSend
 }
 
 func newSuspect(p pair, earlier [rememberedPairs]sentPayload, number int) *suspect {
@@ -32,7 +33,8 @@ func newSuspect(p pair, earlier [rememberedPairs]sentPayload, number int) *suspe
 // sentDigestOf returns the digest that a receive of the send must have, or 0 if that is not known.
 func sentDigestOf(send *Entry[message]) uint64 {
 	source := send.Value.op.Send
-	if sent := source.Payload(); sent != nil && !source.Unknown && !source.First.Type.Extended {
+	isAsPosted := !source.Unknown && !source.Shared && source.Altered() == nil
+	if sent := source.Payload(); sent != nil && isAsPosted && !source.First.Type.Extended {
 		return sent.Digest
 	}
 	return 0
@@ -50,11 +52,9 @@ type uncomparedSend struct {
 	digest   uint64
 }
 
-// excuse makes a suspect uncertain if it may legally have got this send's message.
+// excuse marks a suspect that may legally have got this send's message.
 func (u uncomparedSend) excuse(s *suspect) {
-	if s.mayHaveGot(u.envelope, u.digest) && s.isUnordered() {
-		s.receive.Uncertain = true
-	}
+	s.isExcused = s.isExcused || s.mayHaveGot(u.envelope, u.digest) && !s.isSure()
 }
 
 // noteUncompared lets a send excuse the present suspects, and keeps it for those to come.
@@ -108,22 +108,23 @@ func (r *Receiver) suspect(s *suspect) {
 	r.suspects = append(r.suspects, s)
 }
 
-// reportOldSuspects reports the suspects that have waited long enough. An unordered one waits as long as there is room,
-// since its real partner may be still to come.
+// reportOldSuspects reports the suspects that have waited long enough. One whose pairing is not sure waits as long as
+// there is room, since its real partner may be still to come.
 func (r *Receiver) reportOldSuspects() {
 	for len(r.suspects) > 0 {
 		oldest := r.suspects[0]
-		if hasWaited := r.judged-oldest.number > suspectDelay && !oldest.isUnordered(); !hasWaited && len(r.suspects) <= suspectDelay {
+		hasWaited := r.judged-oldest.number > suspectDelay && oldest.isSure()
+		if !hasWaited && len(r.suspects) <= suspectDelay {
 			return
 		}
-		r.reportSuspect(oldest.isUnordered())
+		r.reportSuspect(!oldest.isSure())
 	}
 }
 
-// JudgeNow reports the suspects that were already there at its previous call, except for unordered ones. The check of a
+// JudgeNow reports the suspects that were already there at its previous call, if their pairing is sure. The check of a
 // running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
-	for len(r.suspects) > 0 && r.suspects[0].isOverdue && !r.suspects[0].isUnordered() {
+	for len(r.suspects) > 0 && r.suspects[0].isOverdue && r.suspects[0].isSure() {
 		r.reportSuspect(false)
 	}
 	for _, s := range r.suspects {
@@ -141,7 +142,7 @@ func (r *Receiver) reportSuspect(inDoubt bool) {
 	case s.wentTo(s): // wasOvertaken has given it its real send, on behalf of an earlier suspect
 		r.resolve(s.pair, op.Checked)
 		return
-	case inDoubt || s.receive.Uncertain:
+	case inDoubt || s.isExcused:
 		r.resolve(s.pair, op.Ambiguous)
 		return
 	case r.wasOvertaken(s, later):
