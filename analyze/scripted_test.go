@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/live/livetest"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -70,7 +71,8 @@ func (r *scriptedRank) write(name string, e schema.Event) int64 {
 	return r.seq
 }
 
-func checkScripted(ranks []*scriptedRank) *analyze.Report {
+// finishScripted ends the job, and returns its trace's folder.
+func finishScripted(ranks []*scriptedRank) string {
 	for _, r := range ranks {
 		r.write("MPI_Finalize", schema.Event{})
 		r.process.End = *r.now + 1
@@ -78,7 +80,11 @@ func checkScripted(ranks []*scriptedRank) *analyze.Report {
 			r.t.Fatal(err)
 		}
 	}
-	return checkFolder(ranks[0].t, ranks[0].dir)
+	return ranks[0].dir
+}
+
+func checkScripted(ranks []*scriptedRank) *analyze.Report {
+	return checkFolder(ranks[0].t, finishScripted(ranks))
 }
 
 func bytesAt(address int64, data string) schema.Buffer {
@@ -287,5 +293,41 @@ func TestAnUncertainPairShowsNoOvertaking(t *testing.T) {
 		wait.Snapshots[0].Owner = anyTag
 		ranks[1].write("MPI_Wait", wait)
 		requireErrorOnlyIf(t, !isUncertain, "ordering", checkScripted(ranks))
+	}
+}
+
+func TestAFollowerReportsAFaultWhileAnUnorderedMessageWaitsForItsPartner(t *testing.T) {
+	for got, want := range map[string]int{"six": 0, "bad": 1} {
+		ranks := scriptedJob(t, 2)
+		ranks[0].sendToOne("one")
+		ranks[0].sendToOne("two")
+		overtaking := receiveFromZero("two")
+		overtaking.Flags = schema.FlagRelaxed
+		ranks[1].write("MPI_Recv", overtaking)
+		ranks[1].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Send: bytesAt(0x1000, "six"), Snapshots: sent("six"), Completions: completes(-1)})
+		fromItself := receiveFromZero(got)
+		fromItself.Source, fromItself.Completions[0].Source = 1, 1
+		ranks[1].write("MPI_Recv", fromItself)
+		soFar := *ranks[0].now + 2
+		trace, err := schema.Open(finishScripted(ranks))
+		if err != nil {
+			t.Fatal(err)
+		}
+		processes, queues, err := livetest.Read(trace, []int{0, 0}, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		check := analyze.Checker{}.Begin(processes, []int{0, 0}, queues)
+		for _, queue := range queues {
+			queue.Release(soFar)
+		}
+		for range 3 {
+			if _, err := check.Run(true); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if check.Kinds() != want {
+			t.Errorf("after receiving %q, the follower has %d findings", got, check.Kinds())
+		}
 	}
 }

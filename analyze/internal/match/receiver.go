@@ -269,7 +269,7 @@ func (r *Receiver) Finish() {
 	for len(r.suspects) > 0 {
 		s := r.suspects[0]
 		mayLackItsSend := s.receive.Uncertain && !op.IsWhole(s.send.Value.op.Process.Process)
-		r.reportSuspect(inDoubt[keyOf(s.send.Envelope)] || mayLackItsSend)
+		r.reportSuspect(0, inDoubt[keyOf(s.send.Envelope)] || mayLackItsSend)
 	}
 }
 

@@ -117,27 +117,31 @@ func (r *Receiver) reportOldSuspects() {
 		if !hasWaited && len(r.suspects) <= suspectDelay {
 			return
 		}
-		r.reportSuspect(!oldest.isSure())
+		r.reportSuspect(0, !oldest.isSure())
 	}
 }
 
 // JudgeNow reports the suspects that were already there at its previous call, if their pairing is sure. The check of a
 // running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
-	for len(r.suspects) > 0 && r.suspects[0].isOverdue && r.suspects[0].isSure() {
-		r.reportSuspect(false)
-	}
-	for _, s := range r.suspects {
+	for i := 0; i < len(r.suspects); {
+		s := r.suspects[i]
+		if s.isOverdue && s.isSure() {
+			r.reportSuspect(i, false)
+			continue
+		}
 		s.isOverdue = true
+		i++
 	}
 }
 
-// reportSuspect judges the oldest suspect. InDoubt is set if it may have been paired wrongly, so that a mismatch proves
-// nothing.
-func (r *Receiver) reportSuspect(inDoubt bool) {
+// reportSuspect judges the suspect with the index. InDoubt is set if it may have been paired wrongly, so that a mismatch
+// proves nothing.
+func (r *Receiver) reportSuspect(index int, inDoubt bool) {
 	const othersTried = 16
-	s, later := r.suspects[0], r.suspects[1:]
-	r.suspects[0], r.suspects = nil, later
+	s := r.suspects[index]
+	r.suspects = slices.Delete(r.suspects, index, index+1)
+	later := r.suspects[index:]
 	switch {
 	case s.wentTo(s): // wasOvertaken has given it its real send, on behalf of an earlier suspect
 		r.resolve(s.pair, op.Checked)
