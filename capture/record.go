@@ -13,10 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -71,7 +68,7 @@ func Record(job Job) (status int, err error) {
 		command = exec.Command(job.Command[0], job.Command[1:]...)
 	}
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, caughtSignals()...)
+	signal.Notify(signals, forwardedSignals...)
 	defer signal.Stop(signals)
 	if setupErr != nil {
 		return run(command, signals)
@@ -93,47 +90,6 @@ func Record(job Job) (status int, err error) {
 		time.Sleep(time.Until(diedAt.Add(guardCopyTime)))
 	}
 	return status, nil
-}
-
-// caughtSignals returns the signals to forward to the job. It leaves out ignored ones, as under nohup, so that the job
-// ignores them too.
-func caughtSignals() []os.Signal {
-	all := []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGALRM, syscall.SIGXCPU}
-	return slices.DeleteFunc(all, signal.Ignored)
-}
-
-// run runs a command, forwards signals to it, and returns its exit status as a shell would.
-func run(command *exec.Cmd, signals <-chan os.Signal) (int, error) {
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if err := command.Start(); err != nil {
-		return 0, fmt.Errorf("cannot start the job: %w", err)
-	}
-	done := make(chan error)
-	go func() { done <- command.Wait() }()
-	for {
-		select {
-		case received := <-signals:
-			if !terminalSent(received) {
-				_ = command.Process.Signal(received)
-			}
-		case err := <-done:
-			if exit := (*exec.ExitError)(nil); err != nil && !errors.As(err, &exit) {
-				return 0, err
-			}
-			if status := command.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-				return 128 + int(status.Signal()), nil
-			}
-			return command.ProcessState.ExitCode(), nil
-		}
-	}
-}
-
-// terminalSent reports whether the terminal has already sent the signal to the job. Forwarding it too would make mpirun
-// quit without cleaning up.
-func terminalSent(received os.Signal) bool {
-	group, err := unix.IoctlGetInt(int(os.Stdin.Fd()), unix.TIOCGPGRP)
-	return (received == syscall.SIGINT || received == syscall.SIGQUIT) && err == nil && group == syscall.Getpgrp()
 }
 
 // guardCopyTime is long enough for every guard to copy its ring once.

@@ -1,0 +1,88 @@
+package capture
+
+/*
+#include <signal.h>
+#include <stdbool.h>
+
+// The Go runtime installs its handlers even over signals that were ignored, so this runs before it does.
+static bool ignored_at_start[NSIG];
+
+__attribute__((constructor)) static void note_ignored_signals(void) {
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        ignored_at_start[number] = sigaction(number, 0, &action) == 0 && action.sa_handler == SIG_IGN;
+    }
+}
+
+static bool was_ignored(int number) { return ignored_at_start[number]; }
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+var forwardedSignals = []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+	syscall.SIGALRM, syscall.SIGXCPU}
+
+// ignoreAsAtStart ignores the signals that were ignored when this process began, as under nohup, so that its children
+// ignore them too.
+func ignoreAsAtStart() {
+	for _, candidate := range append([]os.Signal{syscall.SIGPIPE, syscall.SIGXFSZ}, forwardedSignals...) {
+		if C.was_ignored(C.int(candidate.(syscall.Signal))) {
+			signal.Ignore(candidate)
+		}
+	}
+}
+
+// run runs a command, forwards signals to it, and returns its exit status as a shell would.
+func run(command *exec.Cmd, signals chan os.Signal) (int, error) {
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	ignoreAsAtStart()
+	if err := command.Start(); err != nil {
+		return 0, fmt.Errorf("cannot start the job: %w", err)
+	}
+	// The job may install a handler for a signal that it began by ignoring.
+	signal.Notify(signals, forwardedSignals...)
+	defer ignoreAsAtStart()
+	done := make(chan error)
+	go func() { done <- command.Wait() }()
+	for {
+		select {
+		case received := <-signals:
+			if !terminalSent(received) {
+				_ = command.Process.Signal(received)
+			}
+		case err := <-done:
+			if exit := (*exec.ExitError)(nil); err != nil && !errors.As(err, &exit) {
+				return 0, err
+			}
+			if status := command.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+				return 128 + int(status.Signal()), nil
+			}
+			return command.ProcessState.ExitCode(), nil
+		}
+	}
+}
+
+// terminalSent reports whether the terminal has already sent the signal to the job. Forwarding it too would make mpirun
+// quit without cleaning up. It asks the controlling terminal, since the job's input may be a file.
+func terminalSent(received os.Signal) bool {
+	if received != syscall.SIGINT && received != syscall.SIGQUIT {
+		return false
+	}
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer func() { _ = terminal.Close() }()
+	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && int(group) == syscall.Getpgrp()
+}
