@@ -31,6 +31,10 @@ func (job Job) validate() error {
 	if size, err := schema.ParseAmount(job.MaxSize); job.MaxSize != "" && (err != nil || size < smallestMaxSize) {
 		return fmt.Errorf("%q is not a size of 64K or more, such as 500M", job.MaxSize)
 	}
+	budget := os.Getenv("VERBATIM_BUDGET")
+	if _, err := schema.ParseAmount(budget); budget != "" && err != nil {
+		return fmt.Errorf("VERBATIM_BUDGET is %q; use a number of bytes, such as 64M", budget)
+	}
 	return nil
 }
 
@@ -51,7 +55,7 @@ func (job Job) variables(dir string, own launch) ([]string, error) {
 	set("RANKS", job.Ranks)
 	set("SIZES", job.Sizes)
 	set("MAX_SIZE", job.MaxSize)
-	set("LAUNCH", shellquote.Join(job.Command...))
+	set("LAUNCH", launchLine(job.Command))
 	if own.wrapsOneRank() {
 		set("JOURNAL_LIST", own.journalList)
 	} else {
@@ -64,4 +68,18 @@ func (job Job) variables(dir string, own launch) ([]string, error) {
 	scratch, err := filepath.Abs(job.Scratch)
 	set("SCRATCH", scratch)
 	return variables, err
+}
+
+// launchLine quotes the first words of a command. The kernel refuses to start a program with a variable of over
+// 128 KiB, and the launcher's flags, which are all that is read from the line, come first.
+func launchLine(command []string) string {
+	const mostBytes = 8 << 10
+	length := 0
+	for i, word := range command {
+		length += len(word) + 1
+		if length > mostBytes {
+			return shellquote.Join(command[:i]...)
+		}
+	}
+	return shellquote.Join(command...)
 }

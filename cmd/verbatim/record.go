@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +37,10 @@ func recordCommand() *cobra.Command {
 	flags.StringVarP(&job.Dir, "output", "o", os.Getenv("VERBATIM_DIR"), "the folder to write the trace to")
 	flags.StringVar((*string)(&job.Level), "data", cmp.Or(os.Getenv("VERBATIM_DATA"), string(schema.LevelAuto)),
 		"how much to keep: auto, full, digest or none")
-	flags.StringSliceVar(&job.Layers, "layers", nil, "record only these of mpi,ucp,ofi,shmem,nccl,device")
+	if layers := os.Getenv("VERBATIM_LAYERS"); layers != "" {
+		job.Layers = strings.Split(layers, ",")
+	}
+	flags.StringSliceVar(&job.Layers, "layers", job.Layers, "record only these of mpi,ucp,ofi,shmem,nccl,device")
 	flags.StringVar(&job.Ranks, "ranks", os.Getenv("VERBATIM_RANKS"), "record only these ranks, such as 0-3,8")
 	flags.StringVar(&job.Sizes, "sizes", os.Getenv("VERBATIM_SIZES"), "read only buffers of so many bytes, such as 1K-64M")
 	flags.StringVar(&job.MaxSize, "max-size", os.Getenv("VERBATIM_MAX_SIZE"), "keep only about so many of the latest bytes of each rank, such as 500M")
