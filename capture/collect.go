@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
+	"github.com/verbatim-hpc/verbatim/internal/relay"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -61,6 +63,8 @@ func Collect(dir string, patience time.Duration, names ...string) (collection Co
 		if err != nil {
 			return collection, err
 		}
+		_, collectors := relay.Launched()
+		c.isOneOfMany = collectors > 1
 		if !thisLaunch().wrapsOneRank() {
 			c.launchIsOver = sync.OnceValue(func() bool { return launchIsOver(dir) })
 		}
@@ -81,6 +85,9 @@ type collector struct {
 	resolver              *symbols.Resolver
 	patience              time.Duration
 	jobMayRun, isFollower bool
+	// isOneOfMany is set if a launcher has started a collector on each node. Each then takes only its own node's
+	// journals, since it would otherwise lock out, or overwrite the files of, the only collector that has their rings.
+	isOneOfMany bool
 	// launchIsOver reports whether the job has ended, in which case a journal from another machine is converted even
 	// without its last calls. If it is nil, such a journal is left alone.
 	launchIsOver func() bool
@@ -169,6 +176,9 @@ func (c *collector) collectOne(name string) (isCut bool, err error) {
 		return false, err
 	}
 	defer files.close()
+	if c.isOneOfMany && !files.ranHere() {
+		return false, errMayRunElsewhere
+	}
 	unlock, err := files.lock()
 	if err != nil {
 		return false, err
@@ -189,6 +199,12 @@ func (c *collector) collectOne(name string) (isCut bool, err error) {
 		return isCut, result
 	}
 	return isCut, cmp.Or(files.remove(c.dir), result)
+}
+
+// ranHere reports whether the journal's process ran on this machine. In a container it may have had another host name.
+func (f *journalFiles) ranHere() bool {
+	host, _ := os.Hostname()
+	return HostOf(f.name) == host || slices.ContainsFunc(f.ringPaths(), exists)
 }
 
 func (c *collector) convert(files *journalFiles) (isCut bool, err error) {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,8 @@ func collectCommand() *cobra.Command {
 			foundNothing := err == nil && collection == (capture.Collection{})
 			if foundNothing && patience == 0 && len(names) == 0 {
 				_, err = schema.Open(arguments[0])
+			} else if foundNothing {
+				_, err = os.Stat(arguments[0])
 			}
 			if err != nil {
 				return err
