@@ -30,7 +30,15 @@ type journal struct {
 
 // start reads the header.
 func (j *journal) start() error {
-	if err := j.readRing(); err != nil {
+	// A rank creates its ring before it gives it a size, and writes the header only after that.
+	info, err := j.head.Stat()
+	if err != nil {
+		return err
+	}
+	err = j.readRing()
+	if err != nil && info.Size() == 0 {
+		return errNothingJournaled
+	} else if err != nil {
 		return err
 	}
 	var header C.struct_journal_header

@@ -3,6 +3,7 @@ package capture
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -34,6 +35,23 @@ func readJournal(t *testing.T, dir string, contents []byte) error {
 		return err
 	}
 	return newConverter(discard{}, symbols.NewResolver()).run(input)
+}
+
+// A rank creates its ring before it gives it a size, and writes the journal's header after that.
+func TestARingWithoutASizeIsDamageOnlyOnceTheJournalHasBegun(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, journalsFolder), 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(dir, journalsFolder, "p.ring"), nil, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if err := readJournal(t, dir, nil); !errors.Is(err, ErrNotYet) {
+		t.Errorf("want a journal that can be read later, got %v", err)
+	}
+	if err := readJournal(t, dir, []byte("a header")); err == nil || errors.Is(err, ErrNotYet) {
+		t.Errorf("want damage, got %v", err)
+	}
 }
 
 // The reference journal is of version 1, whose records have no check to stop a mutation early.
