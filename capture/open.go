@@ -47,6 +47,18 @@ type opener struct {
 func (o *opener) release() {
 	if o.scratch != "" {
 		_ = os.RemoveAll(o.scratch)
+		temporaryFolders.Delete(o.scratch)
+	}
+}
+
+// temporaryFolders has, as its keys, the paths of those that Open has made and that have not been released.
+var temporaryFolders sync.Map
+
+// ReleaseAll removes the temporary folders of all traces that are open or being opened. It is for a process that is
+// about to end.
+func ReleaseAll() {
+	for path := range temporaryFolders.Range {
+		_ = os.RemoveAll(path.(string))
 	}
 }
 
@@ -54,6 +66,7 @@ func (o *opener) release() {
 func (o *opener) folder(name string) (path string, err error) {
 	if o.scratch == "" {
 		o.scratch, err = os.MkdirTemp("", "verbatim-")
+		temporaryFolders.Store(o.scratch, true)
 	}
 	return filepath.Join(o.scratch, name), err
 }

@@ -45,6 +45,7 @@ func checkCommand() *cobra.Command {
 			if following.wanted() {
 				return following.run(command.Context(), arguments[0], &flags)
 			}
+			cleanUpOnInterrupt()
 			trace, release, err := capture.Open(arguments[0])
 			if err != nil {
 				return err

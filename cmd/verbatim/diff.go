@@ -29,6 +29,7 @@ func diffCommand() *cobra.Command {
 			if err := out.validate(); err != nil {
 				return err
 			}
+			cleanUpOnInterrupt()
 			var traces [2]*schema.Trace
 			for i, dir := range arguments {
 				trace, release, err := capture.Open(dir)

@@ -37,6 +37,7 @@ func exportCommand() *cobra.Command {
 			if err := out.validate(); err != nil {
 				return err
 			}
+			cleanUpOnInterrupt()
 			trace, release, err := capture.Open(arguments[0])
 			if err != nil {
 				return err

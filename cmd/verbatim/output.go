@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 )
 
 // output is the --format and --output flags.
@@ -32,6 +35,20 @@ func (o *output) choices() string {
 func (o *output) validate() error {
 	if !slices.Contains(o.formats, o.format) {
 		return fmt.Errorf("there is no format %q; use %s", o.format, o.choices())
+	} else if o.path != "" {
+		return requireWritable(o.path)
+	}
+	return nil
+}
+
+// requireWritable checks that a file can be written, so as to fail before long work rather than after it.
+func requireWritable(path string) error {
+	err := unix.Access(path, unix.W_OK)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = unix.Access(filepath.Dir(path), unix.W_OK)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	return nil
 }
@@ -40,7 +57,7 @@ func (o *output) validate() error {
 // failure before that leaves an existing file alone.
 func (o *output) write(content func(io.Writer) error) error {
 	if o.path == "" {
-		return content(os.Stdout)
+		return content(standardOutput{})
 	}
 	file := &lazyFile{path: o.path}
 	err := content(file)

@@ -25,6 +25,7 @@ func showCommand() *cobra.Command {
 		Args:              oneTrace,
 		ValidArgsFunction: completeFolders,
 		RunE: func(command *cobra.Command, arguments []string) error {
+			cleanUpOnInterrupt()
 			trace, release, err := capture.Open(arguments[0])
 			if err != nil {
 				return err
@@ -37,7 +38,7 @@ func showCommand() *cobra.Command {
 				}
 			}
 			options.Buffers = options.Buffers || options.As != "" || command.Flags().Changed("elements")
-			return analyze.Show(command.OutOrStdout(), trace, options)
+			return analyze.Show(standardOutput{}, trace, options)
 		},
 	}
 	flags := command.Flags()

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 	"github.com/verbatim-hpc/verbatim/replay"
@@ -30,7 +28,7 @@ func shrinkCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, arguments []string) error {
 			how.Run = command.ArgsLenAtDash() >= 0
 			return withLauncher(command, arguments, &how.Options, func(ctx context.Context, trace *schema.Trace) error {
-				if err := requireFolderOf(how.File); err != nil {
+				if err := requireWritable(how.File); err != nil {
 					return err
 				}
 				return shrink(ctx, trace, how)
@@ -69,14 +67,6 @@ func addShrinkFlags(command *cobra.Command, how *replay.Shrinking) {
 	how.TimeLimit = replay.DefaultTimeLimit
 	command.Flags().Var((*timeLimit)(&how.TimeLimit), "time-limit", "run subsets of the calls for so long at most, and keep the best file")
 	addPathsFlag(command, &how.Paths)
-}
-
-// requireFolderOf checks that a file's folder is writable, so as to fail before a long search rather than after it.
-func requireFolderOf(path string) error {
-	if err := unix.Access(filepath.Dir(path), unix.W_OK); err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	return nil
 }
 
 func printList(heading string, lines []string) {

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/verbatim-hpc/verbatim/capture"
+)
+
+// cleanUpOnInterrupt is for a command that a signal ends at once. It removes the temporary files of the open traces
+// first, since those can be as large as the traces.
+func cleanUpOnInterrupt() {
+	// With a handler, a write to a closed pipe returns an error, for standardOutput to act on.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	received := make(chan os.Signal, 1)
+	signal.Notify(received, slices.DeleteFunc([]os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}, signal.Ignored)...)
+	go func() {
+		number := (<-received).(syscall.Signal)
+		signal.Stop(received)
+		capture.ReleaseAll()
+		_ = syscall.Kill(os.Getpid(), number)
+	}()
+}
+
+// standardOutput cleans up and ends the process once its reader has gone, as in "verbatim show DIR | head".
+type standardOutput struct{}
+
+func (standardOutput) Write(data []byte) (int, error) {
+	written, err := os.Stdout.Write(data)
+	if errors.Is(err, syscall.EPIPE) {
+		capture.ReleaseAll()
+		os.Exit(128 + int(syscall.SIGPIPE))
+	}
+	return written, err
+}
