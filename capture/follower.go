@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -146,8 +147,17 @@ func (f *Follower) awaitConversion(names []string) {
 
 const keptFolder = "findings"
 
-// NextSlice returns the number for a slice that is to be kept.
-func (f *Follower) NextSlice() int { return len(keptSlices(f.Dir)) + 1 }
+// NextSlice returns the number for a slice that is to be kept. It is above all that the folder has, since the user may
+// have removed some slices, and a killed follower may have left part of one.
+func (f *Follower) NextSlice() int {
+	entries, _ := os.ReadDir(filepath.Join(f.Dir, keptFolder))
+	last := 0
+	for _, entry := range entries {
+		number, _ := strconv.Atoi(strings.TrimSuffix(entry.Name(), partialSuffix))
+		last = max(last, number)
+	}
+	return last + 1
+}
 
 func (f *Follower) slicePath(number int) string {
 	return filepath.Join(f.Dir, keptFolder, fmt.Sprint(number))

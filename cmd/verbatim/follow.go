@@ -17,6 +17,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/capture"
 	"github.com/verbatim-hpc/verbatim/internal/follow"
+	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/internal/relay"
 )
 
@@ -82,6 +83,9 @@ const reportTime = 3 * time.Second
 // report gets one.
 func followWith(ctx context.Context, dir string, flags *teamFlags, options follow.Options) (*analyze.Report, error) {
 	// Open the folder first: the job may be starting at this very moment, and MPI takes a while to join the followers.
+	if err := private.MakeFolder(dir); err != nil {
+		return nil, fmt.Errorf("no job can be recorded in %s: %w", dir, err)
+	}
 	folder := capture.Follow(dir)
 	if _, count := relay.Launched(); count > 1 || os.Getenv("SLURM_JOB_ID") != "" {
 		options.StartLimit = startLimit

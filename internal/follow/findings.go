@@ -149,7 +149,7 @@ func (f *follower) checkFinished(followed []*job) (finished []*job, err error) {
 	}
 	trace, release, err := capture.Open(f.folder.Dir)
 	if err != nil {
-		return nil, nil // the report says what is missing
+		return nil, err
 	}
 	defer release()
 	for _, processes := range schema.Jobs(trace.Processes) {

@@ -13,6 +13,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -178,19 +179,20 @@ var errNoJob = errors.New("no job was recorded while it was being followed")
 // finalReport returns and saves the report of all jobs. failure is the error that ended the following, or nil.
 func (f *follower) finalReport(failure error) (*analyze.Report, error) {
 	jobs := append(f.concluded, f.jobs...)
-	finished, err := f.checkFinished(jobs)
-	f.warn(err)
+	finished, finishedErr := f.checkFinished(jobs)
 	jobs = append(slices.DeleteFunc(jobs, func(j *job) bool { return j.isReplaced }), finished...)
-	if len(jobs) == 0 && failure == nil {
-		return nil, fmt.Errorf("%s: %w; to check what an earlier one left there, leave out --follow", f.folder.Dir, errNoJob)
-	} else if len(jobs) == 0 {
-		return nil, failure
+	if len(jobs) == 0 {
+		noJob := fmt.Errorf("%s: %w; to check what an earlier one left there, leave out --follow", f.folder.Dir, errNoJob)
+		return nil, cmp.Or(failure, finishedErr, noJob)
 	}
 	report := f.reportOf(f.folder.Dir, jobs...)
 	for _, j := range jobs {
 		if !j.hasPart {
 			report.Incomplete = append(report.Incomplete, "the followers could not check a job of "+j.processes[0].Host)
 		}
+	}
+	if finishedErr != nil {
+		report.Incomplete = append(report.Incomplete, "what the followers missed could not be checked afterwards: "+finishedErr.Error())
 	}
 	if failure != nil {
 		report.Incomplete = slices.Insert(report.Incomplete, 0, "the followers gave up: "+failure.Error())
