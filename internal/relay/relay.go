@@ -61,8 +61,10 @@ type Relay struct {
 	isClosed                   bool
 }
 
-// Start joins the MPI job. library is the MPI library to load, or empty for the launcher's own. An exchange fails once
-// some process has not answered for as long as patience.
+var processStart = time.Now()
+
+// Start joins the MPI job. library is the MPI library to load, or empty for the launcher's own. Joining, like an
+// exchange, fails once some process has not answered for as long as patience.
 func Start(library string, patience time.Duration) (*Relay, error) {
 	program, err := os.Executable()
 	if err != nil {
@@ -71,6 +73,8 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	r := &Relay{child: exec.Command(filepath.Join(filepath.Dir(program), "..", "lib", "verbatim-relay")), patience: patience}
 	// Cray's MPI aborts if it is to support GPUs and the program has not been linked for that.
 	r.child.Env, r.child.Stderr = append(os.Environ(), "MPICH_GPU_SUPPORT_ENABLED=0"), os.Stderr
+	// The child ignores the launcher's signals, and could wait in MPI_Init for ever once this process has gone.
+	r.child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if library != "" {
 		r.child.Args = append(r.child.Args, library)
 	}
@@ -82,8 +86,16 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	enlargePipe(input)
 	enlargePipe(r.pipe)
 	r.input, r.output = bufio.NewReader(input), bufio.NewWriter(r.pipe)
+	// MPI_Init waits for every process of the launch, and some may never run a check. The others open the trace first,
+	// as this process has, so they get that time as well.
+	limit := patience + time.Since(processStart)
+	timer := time.AfterFunc(limit, func() { _ = r.child.Process.Kill() })
 	var place [2]int32
-	if err := binary.Read(r.input, binary.NativeEndian, &place); err != nil {
+	err = binary.Read(r.input, binary.NativeEndian, &place)
+	if !timer.Stop() {
+		_ = r.Close()
+		return nil, fmt.Errorf("the launcher's other processes did not join this check in %s; --alone checks without them", limit.Round(time.Second))
+	} else if err != nil {
 		return nil, fmt.Errorf("MPI did not start (%w); --alone checks without it", r.Close())
 	}
 	r.index, r.count = int(place[0]), int(place[1])
