@@ -148,3 +148,30 @@ func TestAnAdditionIsCheckedAlthoughTheNextEpochNeverEnds(t *testing.T) {
 		}
 	}
 }
+
+// A rank that is killed inside a fence or a barrier has done its part, so the others may leave that call and go on.
+func TestAnEpochEndsAlthoughItsOriginNeverReturns(t *testing.T) {
+	t.Parallel()
+	const size = 32
+	for name, goOn := range map[string]func(twin){
+		"a put":               func(j twin) { j.r2.Put(j.w, 1, 0, randomInt64s(2, size/8)) },
+		"a put to its source": func(j twin) { j.r2.Put(j.w, 0, 0, randomInt64s(2, size/8)) },
+		"a store":             func(j twin) { j.r1.Store(j.w, 0, randomInt64s(2, size/8)); j.r1.EnterBarrier() },
+	} {
+		for _, kind := range []reference.Kind{active, shmem} {
+			for _, illegal := range []bool{false, true} {
+				job := reference.New(t, reference.Config{Kind: kind, Ranks: 3})
+				j := twin{Job: job, r0: job.Rank(0), r1: job.Rank(1), r2: job.Rank(2), w: job.Window(size), illegal: illegal}
+				j.r0.Store(j.w, 0, randomInt64s(1, size/8))
+				j.epoch(func() { j.faulty(j.r0.StartPut(j.w, 1, 0, j.w.At(0, 0, size)), flips(9)) })
+				j.r0.Hangs()
+				goOn(j)
+				report := checkFolder(t, j.Finish())
+				isCaught := len(report.Findings) == 2 && report.Findings[0].Rule == "wrong-data"
+				if illegal && !isCaught || !illegal && len(report.Findings) != 1 {
+					t.Errorf("%s, then %s, with a fault %v\n%s", kind, name, illegal, printed(t, report.WriteText))
+				}
+			}
+		}
+	}
+}

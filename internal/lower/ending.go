@@ -18,6 +18,7 @@ func (r *Rank) End() *op.Ending {
 	r.finishHeld(r.history.held.Len())
 	r.finishLastResult()
 	pending := slices.DeleteFunc(r.requests.inOrder(), func(q *request) bool { return q.op == nil })
+	r.completeOpenCalls(pending)
 	for _, q := range pending {
 		r.ownershipOf(q.op).end(q.op)
 	}
@@ -38,6 +39,24 @@ func (r *Rank) End() *op.Ending {
 		}
 	}
 	return ending
+}
+
+// completeOpenCalls completes the accesses of a fence or a SHMEM barrier that the rank never returned from. The other
+// ranks may have left that call, and rely on those accesses from then on.
+func (r *Rank) completeOpenCalls(pending []*request) {
+	for _, c := range r.open {
+		if c.flush == nil || !synchronisesAtEntry(c) {
+			continue
+		}
+		r.position++
+		r.endFlush(c, c.flush)
+		for _, q := range pending {
+			isItsRoute := func(way route) bool { return way.routeKey == routeKey{q.op.Remote.Rank, q.op.Remote.Domain} }
+			if q.usesWindow && q.op.Kind == op.Access && slices.ContainsFunc(c.flush.routes, isItsRoute) {
+				r.endUse(c, q.op)
+			}
+		}
+	}
 }
 
 // endedInOrder reports whether the process finalized, or exited without having to.

@@ -224,6 +224,9 @@ func (r *Rank) Lingers(others func()) {
 	r.open.blocked = false
 }
 
+// Hangs keeps the rank's latest call from returning, although the library does its work.
+func (r *Rank) Hangs() { r.open.blocked = true }
+
 // Dies kills the rank in its own code.
 func (r *Rank) Dies() {
 	r.resume()
