@@ -52,15 +52,20 @@ func TestCollectivesAreCheckedOnceTheBudgetIsSpent(t *testing.T) {
 // With this many ranks, regular collectives keep one sum of digests instead of one for each peer.
 func TestSlowTwentyRanksByDigest(t *testing.T) {
 	t.Parallel()
-	job := withEnv(atLevel("digest", onRanks(20, program(stack.OpenMPI4, "collectives", "world"))), "FORMS=1")
-	job.RequireClean(t)
+	// Rank 1 gets the faults. It is the root of the world, and a leaf of the reversed communicator.
+	for scenario, rooted := range map[string][]string{
+		"world":                      {"MPI_Gather", "MPI_Gatherv"},
+		"in_place_on_reversed_ranks": {"MPI_Scatter", "MPI_Scatterv"},
+	} {
+		job := withEnv(atLevel("digest", onRanks(20, program(stack.OpenMPI4, "collectives", scenario))), "FORMS=1")
+		job.RequireClean(t)
 
-	result, trace := job.With("flip-bit", "FAULTY_RANK=1").Record(t)
-	result.RequireWrong(t)
-	report := trace.Check(t)
-	for _, call := range []string{"MPI_Gather", "MPI_Gatherv", "MPI_Allgather", "MPI_Allgatherv",
-		"MPI_Alltoall", "MPI_Alltoallv", "MPI_Alltoallw"} {
-		report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: call})
+		result, trace := job.With("flip-bit", "FAULTY_RANK=1").Record(t)
+		result.RequireWrong(t)
+		report := trace.Check(t)
+		for _, call := range append(rooted, "MPI_Allgather", "MPI_Allgatherv", "MPI_Alltoall", "MPI_Alltoallv", "MPI_Alltoallw") {
+			report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: call})
+		}
 	}
 }
 

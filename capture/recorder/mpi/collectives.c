@@ -112,6 +112,9 @@ static void set_buffers(const struct collective *c, enum variant variant) {
         set_segments(c->destination, call, SIDE_RECV, c->is_root ? c->peers : 0);
         return c->is_leaf ? set_contribution(c) : (void)0;
     case VARIANT_SCATTER:
+        /* Nobody receives the root's own block in place, so a folded digest would not add up. */
+        if (c->is_root && call_argument(call, ROLE_RECV_BUFFER) == abi.in_place)
+            c->source->fold_rank = NO_PEER;
         set_segments(c->source, call, SIDE_SEND, c->is_root ? c->peers : 0);
         return set_segments(c->destination, call, SIDE_RECV,
                             c->is_leaf && call_argument(call, ROLE_RECV_BUFFER) != abi.in_place);
