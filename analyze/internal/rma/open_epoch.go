@@ -6,6 +6,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // A job that aborts or is killed may leave writes in flight, so that a block's last run of additions never reaches a
@@ -79,10 +80,12 @@ func (c *blockCheck) judgeDespite(run *Additions, unsure []sketch.Total) {
 		}
 	}
 	mayBeRight := slices.ContainsFunc(totals, func(total runningTotal) bool { return total.judge(run.Got) != sketch.Wrong })
-	hasAborted := c.Process.Calls["MPI_Abort"] > 0 && run.Semantics().NeedsEpoch
+	hasAborted := c.Process.Makes(isAbort) && run.Semantics().NeedsEpoch
 	if !mayBeRight && hasAborted && run.isUndisturbed() {
 		run.end = op.Never
 		run.findTouched()
 		c.Rules.WrongTotalBeforeAbort(run)
 	}
 }
+
+func isAbort(operation *schema.Operation) bool { return operation.Kind == schema.KindAbort }

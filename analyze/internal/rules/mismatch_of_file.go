@@ -69,8 +69,8 @@ func (m *FileMismatch) finding(kind, message string) *ledger.Finding {
 	}
 	finding.Lines = append(append(finding.Lines, m.Subject.Lines...), m.Subject.Op.Lines()[1:]...)
 	if earlier, later := m.Unsynced[0], m.Unsynced[1]; earlier != nil {
-		finding.MarkUnclear(fmt.Sprintf("but MPI does not promise that rank %d's %s sees rank %d's %s: "+
-			"that takes MPI_File_sync after the write, then a barrier, then MPI_File_sync before the later access",
+		finding.MarkUnclear(fmt.Sprintf("but the standard does not promise that rank %d's %s sees rank %d's %s: "+
+			"that takes a sync of the file after the write, then a barrier, then a sync before the later access",
 			later.Process.Rank, later.Call, earlier.Process.Rank, earlier.Call))
 	} else if m.MayBePatched {
 		finding.MarkUnclear("but the file's times do not rule out that the program changed it with the operating system's calls")

@@ -33,8 +33,8 @@ func expose(t *testing.T, h *History, window int64) {
 	must(t, h.track(event))
 }
 
-func change(t *testing.T, h *History, region int64, part schema.Part, offset, length int64) {
-	event := &schema.Event{Snapshots: []schema.Snapshot{{Owner: region, Side: schema.SideExposed, Part: part, Offset: offset, Length: length}}}
+func change(t *testing.T, h *History, region int64, part schema.Part, length int64) {
+	event := &schema.Event{Snapshots: []schema.Snapshot{{Owner: region, Side: schema.SideExposed, Part: part, Length: length}}}
 	zeros := func(_, length int64) ([]byte, error) { return make([]byte, length), nil }
 	must(t, h.Exposure.applyChanges(event, zeros, func(*schema.Snapshot) bool { return true }))
 }
@@ -51,13 +51,13 @@ func TestBlocksThatAreDroppedMakeRoomForOthers(t *testing.T) {
 		"the window is freed":         {undefine(1), true},
 		"the region is detached":      {undefine(11), true},
 		"the region is defined again": {func(h *History) { expose(t, h, 1) }, true},
-		"digests replace the bytes":   {func(h *History) { change(t, h, 11, schema.PartChangedDigests, 0, fullSize) }, true},
+		"digests replace the bytes":   {func(h *History) { change(t, h, 11, schema.PartChangedDigests, fullSize) }, true},
 	} {
 		for _, part := range []schema.Part{schema.PartChanged, schema.PartPatch} {
 			h := withTwoWindows(t)
-			change(t, h, 11, schema.PartChanged, 0, fullSize)
+			change(t, h, 11, schema.PartChanged, fullSize)
 			test.drop(h)
-			change(t, h, 12, part, 0, schema.BlockSize)
+			change(t, h, 12, part, schema.BlockSize)
 			if isKept := h.Exposure.Regions[12].Blocks[0].Bytes != nil; isKept != test.hasRoom {
 				t.Errorf("%s, and part %v changes another window: its bytes are kept: %v", name, part, isKept)
 			}
@@ -68,7 +68,7 @@ func TestBlocksThatAreDroppedMakeRoomForOthers(t *testing.T) {
 func TestAPatchedBlockIsCountedOnce(t *testing.T) {
 	h := withTwoWindows(t)
 	for i, part := range []schema.Part{schema.PartPatch, schema.PartPatch, schema.PartChanged, schema.PartPatch} {
-		change(t, h, 11, part, 0, schema.BlockSize)
+		change(t, h, 11, part, schema.BlockSize)
 		if h.Exposure.Kept != 1 {
 			t.Fatalf("after change %d of one block, %d are counted", i+1, h.Exposure.Kept)
 		}
@@ -78,8 +78,8 @@ func TestAPatchedBlockIsCountedOnce(t *testing.T) {
 // The count in a stored history may include the blocks of windows that were freed.
 func TestAStoredHistoryIsCountedAgain(t *testing.T) {
 	h := withTwoWindows(t)
-	change(t, h, 11, schema.PartChanged, 0, 2*schema.BlockSize)
-	change(t, h, 12, schema.PartChangedDigests, 0, schema.BlockSize)
+	change(t, h, 11, schema.PartChanged, 2*schema.BlockSize)
+	change(t, h, 12, schema.PartChangedDigests, schema.BlockSize)
 	h.Exposure.Kept = maxKeptBlocks
 	encoded, err := h.Encode()
 	must(t, err)
