@@ -134,6 +134,20 @@ func TestAFollowerDoesNotPassAStepThatItCannotRead(t *testing.T) {
 	follower.Wait(t).RequireStatus(t, 2).RequireOutput(t, "could not be checked afterwards")
 }
 
+func TestAFollowerIsNotEndedByTheDoneOfAnEarlierRun(t *testing.T) {
+	t.Parallel()
+	trace, job := stack.NewTrace(t), withEnv(eightMessages(), "SLURM_JOB_ID=7")
+	stack.Must(t, os.Mkdir(string(trace), 0o700))
+	stack.Write(t, string(trace)+"/done", "")
+	report := follow(t, trace, "--linger=1h")
+	job.Recorder(t, trace).Run(t).RequireRight(t)
+	job.Recorder(t, trace).Run(t).RequireRight(t)
+	stack.Write(t, string(trace)+"/done", "again")
+	if followed := report().RequireClean(t); len(followed.Ranks) != 4 {
+		t.Errorf("want both steps\n%s", followed.Result)
+	}
+}
+
 // Only the first process checks, as in the shell of "srun -n 2 --pty bash".
 func TestSlowACheckThatOthersNeverJoinGivesUp(t *testing.T) {
 	t.Parallel()

@@ -24,6 +24,10 @@ func newWatch(folder *capture.Follower) watch {
 // A "verbatim record" counts as dead after this long without a heartbeat.
 const longestSilence = 5 * time.Second
 
+// A file "done" that is older than the followers may be left from an earlier run, or their script may have ended before
+// they started. It counts only if no job appears for this long.
+const staleDoneLimit = 2 * time.Minute
+
 // poll reports whether no further job is to be expected, and whether the last launch is known to be over.
 func (w *watch) poll(f *follower) (isOver, launchIsOver bool) {
 	now := time.Now()
@@ -40,6 +44,8 @@ func (w *watch) poll(f *follower) (isOver, launchIsOver bool) {
 		isOver = true
 	case w.sawJob:
 		isOver = quiet >= f.Linger
+	case f.folder.WasTold() && quiet >= staleDoneLimit:
+		isOver = true
 	case hasHadLaunch || w.listed > 0 || f.folder.HeldProcesses():
 		isOver = quiet >= max(f.Linger, longestSilence)
 	default:
