@@ -148,6 +148,17 @@ func TestAFollowerIsNotEndedByTheDoneOfAnEarlierRun(t *testing.T) {
 	}
 }
 
+func TestASplitCheckReportsThoughItsMPIFailsToFinalize(t *testing.T) {
+	t.Parallel()
+	check := stack.Verbatim("check", "--format=json", string(referenceTrace("v2")))
+	preload := "LD_PRELOAD=" + stack.MPICH4.Build(t, "tools/failing_finalize.c", "-shared", "-fPIC")
+	split := stack.Job{Stack: stack.MPICH4, Command: check.Args}.Launch(t, "env", preload).Run(t)
+	split.RequireOutput(t, check.Run(t).Stdout)
+	if split.Status == 0 || !strings.Contains(split.Stderr, "MPI_Finalize failed") {
+		t.Errorf("want a failure\n%s", split)
+	}
+}
+
 // Only the first process checks, as in the shell of "srun -n 2 --pty bash".
 func TestSlowACheckThatOthersNeverJoinGivesUp(t *testing.T) {
 	t.Parallel()

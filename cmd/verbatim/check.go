@@ -51,11 +51,7 @@ func checkCommand() *cobra.Command {
 				return err
 			}
 			defer release()
-			report, err := team.check(&flags, trace)
-			if report == nil || err != nil {
-				return err
-			}
-			return flags.present(report, trace)
+			return team.check(&flags, trace)
 		},
 	}
 	flags.addFlags(command)

@@ -98,8 +98,8 @@ func followWith(ctx context.Context, dir string, flags *teamFlags, options follo
 	}
 	options.Team = team
 	report, err := follow.Check(ctx, folder, options)
-	// The report is valid even if other members have failed since.
-	_ = team.Close()
+	// The report is valid even if other members have failed since, and its status then takes the place of this error.
+	err = cmp.Or(err, team.Close())
 	if index, _ := team.Place(); index > 0 && err != nil {
 		time.Sleep(reportTime)
 	}

@@ -50,23 +50,31 @@ func (f *teamFlags) join() (team *relay.Relay, takesPart bool, err error) {
 	return nil, index == 0, team.Close()
 }
 
-// check checks a trace, in a team if there is one. Only the process that is to print the report gets one.
-func (f *teamFlags) check(flags *reportFlags, trace *schema.Trace) (*analyze.Report, error) {
+// check checks a trace, in a team if there is one. One process prints the report.
+func (f *teamFlags) check(flags *reportFlags, trace *schema.Trace) error {
+	present := func(report *analyze.Report, err error) error {
+		if report == nil || err != nil {
+			return err
+		}
+		return flags.present(report, trace)
+	}
 	if index, count := relay.Launched(); count > 1 && !f.alone && flags.format == "html" {
 		if index > 0 {
-			return nil, nil
+			return nil
 		}
 		say("one process checks alone, because the HTML report is not split")
-		return flags.check(trace)
+		return present(flags.check(trace))
 	}
 	team, takesPart, err := f.join()
 	if err != nil || !takesPart {
-		return nil, err
+		return err
 	} else if team == nil {
-		return flags.check(trace)
+		return present(flags.check(trace))
 	}
-	report, err := withProgress(analyze.Checker{Team: team, Folders: flags.folders}, analyze.Checker.Check, trace)
-	return report, cmp.Or(err, team.Close())
+	// The report comes first, since the launcher may end all processes if MPI_Finalize fails. That failure must still set
+	// the status: MPICH's launcher may otherwise exit with 0 despite a finding.
+	err = present(withProgress(analyze.Checker{Team: team, Folders: flags.folders}, analyze.Checker.Check, trace))
+	return cmp.Or(err, team.Close())
 }
 
 // withProgress runs a check, and shows a progress bar on a terminal once it has taken a second.
