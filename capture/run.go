@@ -42,11 +42,27 @@ func ignoreAsAtStart() {
 	}
 }
 
+// start starts a command as a shell would, and returns the one that runs. Unlike package exec, a shell finds a program
+// through a relative folder in PATH, and runs a script that has no "#!".
+func start(command *exec.Cmd) (*exec.Cmd, error) {
+	if errors.Is(command.Err, exec.ErrDot) {
+		command.Err = nil
+	}
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	err := command.Start()
+	if !errors.Is(err, syscall.ENOEXEC) {
+		return command, err
+	}
+	shell := exec.Command("/bin/sh", append([]string{"-c", `exec "$0" "$@"`}, command.Args...)...)
+	shell.Env, shell.Stdin, shell.Stdout, shell.Stderr = command.Env, os.Stdin, os.Stdout, os.Stderr
+	return shell, shell.Start()
+}
+
 // run runs a command, forwards signals to it, and returns its exit status as a shell would.
 func run(command *exec.Cmd, signals chan os.Signal) (int, error) {
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	ignoreAsAtStart()
-	if err := command.Start(); err != nil {
+	command, err := start(command)
+	if err != nil {
 		return 0, fmt.Errorf("cannot start the job: %w", err)
 	}
 	// The job may install a handler for a signal that it began by ignoring.

@@ -62,6 +62,14 @@ func TestAJobWithALongCommandLineStarts(t *testing.T) {
 	inShell(`verbatim record -o run.trace -- true $(seq 100000 130000)`).Run(t).RequireStatus(t, 0)
 }
 
+func TestRecordStartsWhatAShellWould(t *testing.T) {
+	t.Parallel()
+	for _, start := range []string{`verbatim record -o run.trace -- ./job`, `PATH=.:$PATH verbatim record -o run.trace -- job`} {
+		script := `echo 'echo "[$1] $LD_PRELOAD"; exit 7' > job; chmod +x job; ` + start + ` "a b"`
+		inShell(script).Run(t).RequireStatus(t, 7).RequireOutput(t, "[a b]", "libverbatim.so")
+	}
+}
+
 func TestBadInputIsRefusedBeforeTheWork(t *testing.T) {
 	t.Parallel()
 	for _, script := range []string{
