@@ -66,6 +66,11 @@ func TestAJumpOutOfACallStopsOnlyTheRecorder(t *testing.T) {
 	}
 }
 
+func TestAThreadIsNotCancelledInsideTheRecorder(t *testing.T) {
+	t.Parallel()
+	onRanks(1, program(stack.MPICH4, "cancelled_thread")).RequireClean(t)
+}
+
 func TestALibrarysDestructorMayFinalize(t *testing.T) {
 	t.Parallel()
 	job := onRanks(1, hazards("leaves_finalizing_to_a_library"))

@@ -18,7 +18,7 @@ func wrappedFunctions(t *testing.T) (names []string) {
 	symbols, err := library.DynamicSymbols()
 	stack.Must(t, err)
 	stack.Must(t, library.Close())
-	standAlone := []string{"dlsym", "pthread_create", "__gmon_start__", "rocprofiler_register_library_api_table",
+	standAlone := []string{"dlsym", "pthread_create", "pthread_cancel", "__gmon_start__", "rocprofiler_register_library_api_table",
 		"sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"}
 	for _, symbol := range symbols {
 		// The name of a symbol version is an absolute symbol.

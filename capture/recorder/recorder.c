@@ -1,5 +1,6 @@
 #include "recorder.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -9,6 +10,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -118,8 +120,8 @@ static void back_off(unsigned tries) {
     int saved_errno = errno;
     if (tries < 64)
         sched_yield();
-    else
-        nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+    else /* the C library's nanosleep is a cancellation point */
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 20000}, NULL);
     errno = saved_errno;
 }
 
@@ -169,6 +171,21 @@ bool recorder_lock(void) {
 void recorder_unlock(void) {
     recorder_lock_is_mine = false;
     atomic_store_explicit(is_bias_owner ? &bias_owner_holds_lock : &locked, false, memory_order_release);
+}
+
+/* A thread that is cancelled in a step, as in a write to the journal, would keep the lock for ever. Turning
+ * cancellation off is slow, so steps do that only once the program has cancelled a thread. The lock guards
+ * both variables. */
+static bool program_cancels;
+static int cancel_state;
+
+EXPORT int pthread_cancel(pthread_t thread) {
+    if (recorder_wanted() && !recorder_lock_is_mine && recorder_lock()) {
+        program_cancels = true;
+        recorder_unlock();
+    }
+    __typeof__(&pthread_cancel) next = dlsym(RTLD_NEXT, "pthread_cancel");
+    return next(thread);
 }
 
 /* How much of the journal the child of a fork inherits. A child that is forked before its parent has
@@ -265,6 +282,8 @@ static int *own_errno(void) {
 FLATTEN static bool run(void (*step)(void *), void *context, bool keeps_lock) {
     if (!recorder_lock())
         return false;
+    if (program_cancels)
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     int saved_errno = *own_errno();
     if (STEP_HAS_FAILED()) {
         /* recorder_fail has turned the recorder off. */
@@ -275,6 +294,8 @@ FLATTEN static bool run(void (*step)(void *), void *context, bool keeps_lock) {
     }
     bool recording = is_recording();
     *own_errno() = saved_errno;
+    if (program_cancels)
+        pthread_setcancelstate(cancel_state, &cancel_state);
     if (!keeps_lock)
         recorder_unlock();
     return recording;
