@@ -43,6 +43,11 @@ func TestSlowCISHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	t.Run("words", func(t *testing.T) { onRanks(3, onStandIn(t, "words")).RequireClean(t) })
 }
 
+// The faulty layer delays the get until the barrier, which is legal here.
+func TestSlowAQuietOnTheInvalidContextCompletesNothing(t *testing.T) {
+	onStandIn(t, "teams", "invalid_context").With("shmem-early-quiet").RequireClean(t)
+}
+
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
 func TestSlowCISHMEMLocks(t *testing.T) {
 	healthy := onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)

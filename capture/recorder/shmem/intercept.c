@@ -46,11 +46,17 @@ const struct handler *shmem_handler_of(enum kind kind) {
     return handlers[kind] ? handlers[kind] : &name_only;
 }
 
+/* A quiet, a fence or a destroy of SHMEM_CTX_INVALID does nothing. */
+static bool does_nothing(const struct call *call) {
+    bool syncs_context = call->operation->kind == KIND_SYNC && call_takes(call, ROLE_CONTEXT);
+    return syncs_context && shmem.null_context_is_invalid && !call_argument(call, ROLE_CONTEXT);
+}
+
 static void prepare(struct call *call) {
     static const enum role listed[] = {ROLE_SIZE,       ROLE_ALIGNMENT, ROLE_OPTIONS,     ROLE_SET_START,
                                        ROLE_SET_STRIDE, ROLE_SET_SIZE,  ROLE_SEND_STRIDE, ROLE_RECV_STRIDE};
     enum kind kind = call->operation->kind;
-    call->recording = shmem_world.id || kind == KIND_INIT;
+    call->recording = (shmem_world.id || kind == KIND_INIT) && !does_nothing(call);
     if (!call->recording)
         return;
     call->enqueues = call_takes(call, ROLE_STREAM);

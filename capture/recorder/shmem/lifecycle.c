@@ -16,6 +16,7 @@ static const word *find_variable(const char *name) { return dlsym(RTLD_DEFAULT, 
 /* The standard leaves the constants' values open, and only Open MPI's are known here. */
 static struct dialect open_shmem(void) {
     const word *world = find_variable("oshmem_team_world") ?: find_variable("SHMEM_TEAM_WORLD");
+    const word *context = find_variable("oshmem_ctx_default") ?: find_variable("SHMEM_CTX_DEFAULT");
     bool is_open_mpi = abi_find("oshmem_ctx_default");
     static char name[256] = "Open MPI's OpenSHMEM";
     void (*get_name)(char *) = abi_find("shmem_info_get_name");
@@ -28,6 +29,7 @@ static struct dialect open_shmem(void) {
                             .signal_set = 1,
                             .signal_add = 2,
                             .exposes_statics = true,
+                            .null_context_is_invalid = context && *context,
                             .my_pe = abi_find("shmem_my_pe"),
                             .n_pes = abi_find("shmem_n_pes"),
                             .team_n_pes = world ? abi_find("shmem_team_n_pes") : NULL,

@@ -53,6 +53,7 @@ struct dialect {
     enum comparison comparisons[6]; /* by the library's number */
     int signal_set, signal_add;
     bool exposes_statics; /* global and static variables are symmetric */
+    bool null_context_is_invalid;
     int (*my_pe)(void), (*n_pes)(void);
     int (*team_n_pes)(word team), (*team_translate_pe)(word team, int pe, word other);
     word team_world;

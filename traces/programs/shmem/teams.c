@@ -70,3 +70,14 @@ TEAM_SCENARIO(put_on_a_context) {
     expect_filled("shmem_ctx_int_put", in, COUNT, member(mine + size - 1));
     shmem_ctx_destroy(context);
 }
+
+/* A PE outside a team has this context. Only the barrier completes the get. */
+SYMMETRIC_SCENARIO(invalid_context) {
+    fill(exposed + HERE, COUNT, rank);
+    shmem_barrier_all();
+    shmem_int_get_nbi(in, exposed + HERE, COUNT, right);
+    shmem_ctx_quiet(SHMEM_CTX_INVALID);
+    shmem_ctx_destroy(SHMEM_CTX_INVALID);
+    shmem_barrier_all();
+    expect_filled("shmem_int_get_nbi", in, COUNT, right);
+}

@@ -97,7 +97,14 @@ int shmem_team_create_ctx(shmem_team_t team, long options, shmem_ctx_t *context)
     return 0;
 }
 
+void shmem_ctx_quiet(shmem_ctx_t context) {
+    if (context != SHMEM_CTX_INVALID)
+        pshmem_ctx_quiet(context);
+}
+
 void shmem_ctx_destroy(shmem_ctx_t context) {
+    if (context == SHMEM_CTX_INVALID)
+        return;
     for (int slot = 0; slot < MOST_CONTEXTS; slot++)
         if (contexts[slot].context == context)
             contexts[slot].context = NULL;
