@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
+
 	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
@@ -56,6 +58,26 @@ func TestARunOfFailedPollsIsOneRecord(t *testing.T) {
 	t.Parallel()
 	program(stack.MPICH4, "odd_messages", "failed_polls").RecordRight(t).
 		RequireCalls(t, map[string]int{"MPI_Test": 2, "MPI_Iprobe": 2})
+}
+
+// The journal is flushed every two seconds.
+func TestSlowFailedPollsAreCountedAcrossAFlush(t *testing.T) {
+	t.Parallel()
+	type row struct {
+		Polls int64 `parquet:"polls"`
+	}
+	countPolls := func(pause string) (polls int64) {
+		trace := withEnv(onRanks(1, program(stack.MPICH4, "odd_messages", "failed_polls")), "PAUSE="+pause).RecordRight(t)
+		rows, err := parquet.ReadFile[row](trace.Glob(t, "events/*.parquet")[0])
+		stack.Must(t, err)
+		for _, event := range rows {
+			polls += event.Polls
+		}
+		return polls
+	}
+	if want, got := countPolls("0"), countPolls("3"); got != want {
+		t.Errorf("want %d polls, got %d", want, got)
+	}
 }
 
 func TestMessageFaults(t *testing.T) {

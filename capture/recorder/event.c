@@ -114,6 +114,13 @@ void event_returned(void) {
     evidence_refill();
 }
 
+static bool has_polled_at(uintptr_t place) {
+    bool known = poll_run.place_count > POLL_PLACES;
+    for (unsigned i = 0; !known && i < poll_run.place_count; i++)
+        known = poll_run.places[i] == place;
+    return known;
+}
+
 NOINLINE static void write_long_exit(const struct event *event, int result, uintptr_t failed_poll_place) {
     struct journal_exit exit = {event->seq, return_time, failed_poll_place != 0, result,
                                 event->field[FIELD_HANDLE]};
@@ -125,7 +132,8 @@ NOINLINE static void write_long_exit(const struct event *event, int result, uint
     journal_exclude_from_check(record, exit.time ^ exit.polls);
     poll_run.record = record;
     poll_run.end = journal_position();
-    poll_run.places[poll_run.place_count++ % POLL_PLACES] = failed_poll_place;
+    if (!has_polled_at(failed_poll_place))
+        poll_run.places[poll_run.place_count++ % POLL_PLACES] = failed_poll_place;
 }
 
 void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
@@ -159,11 +167,9 @@ void event_complete(struct journal_completion completion) {
         write_wide_completion(&completion);
 }
 
+/* A flush empties the ring, and so ends the run: its record can no longer be updated. */
 bool event_in_poll_run(uintptr_t place) {
-    bool known = poll_run.place_count > POLL_PLACES;
-    for (unsigned i = 0; !known && i < poll_run.place_count; i++)
-        known = poll_run.places[i] == place;
-    return known && poll_run.end == journal_position();
+    return has_polled_at(place) && poll_run.end == journal_position() && journal.used > 0;
 }
 
 void event_extend_poll_run(void) {

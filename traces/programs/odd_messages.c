@@ -1,6 +1,8 @@
 /* Legal messages that a careless checker would take for faults. Two ranks. */
 #include "scenario.h"
 
+#include <unistd.h>
+
 enum { COUNT = 24, FAILED_POLLS = 20000 };
 
 static int out[COUNT], in[COUNT];
@@ -131,8 +133,11 @@ SCENARIO(completed_out_of_order) {
 SCENARIO(failed_polls) {
     MPI_Request request = post_receive(2);
     int done;
-    for (int i = 0; i < FAILED_POLLS; i++)
+    for (int i = 0; i < FAILED_POLLS; i++) {
         MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        if (i == 0)
+            sleep(setting("PAUSE", 0));
+    }
     for (int i = 0; i < FAILED_POLLS; i++)
         MPI_Iprobe(left, 3, WORLD, &done, MPI_STATUS_IGNORE);
     MPI_Barrier(WORLD);
