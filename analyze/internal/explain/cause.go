@@ -105,7 +105,7 @@ func (e End) mayDiffer(earlier, later *op.Version, wrong op.Span) bool {
 	return !known || !alsoKnown || a != b
 }
 
-// appearance finds the last version in which the wrong bytes changed, and classifies it. WasRight reports whether a
+// appearance finds the last version in which the wrong bytes changed, and classifies it. wasRight reports whether a
 // version had the right bytes there.
 func (e End) appearance(wrong op.Span, wasRight func(*op.Version) bool) Appearance {
 	if e.Exposed {

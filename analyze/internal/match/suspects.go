@@ -135,7 +135,7 @@ func (r *Receiver) JudgeNow() {
 	}
 }
 
-// reportSuspect judges the suspect with the index. InDoubt is set if it may have been paired wrongly, so that a mismatch
+// reportSuspect judges the suspect with the index. inDoubt is set if it may have been paired wrongly, so that a mismatch
 // proves nothing.
 func (r *Receiver) reportSuspect(index int, inDoubt bool) {
 	const othersTried = 16

@@ -175,7 +175,7 @@ func (r *userReduction) addResults(c *collective, members []*op.Op, readings map
 	return true
 }
 
-// checkSpecialLocal judges a local operation that is a conversion or that has a user-defined operator. IsJudged is
+// checkSpecialLocal judges a local operation that is a conversion or that has a user-defined operator. isJudged is
 // false for any other, and if the operator's calls were not recorded.
 func checkSpecialLocal(pass rules.Pass, o *op.Op) (verdict op.Verdict, isJudged bool) {
 	if o.Operation.Kind == schema.KindConvert {
@@ -227,7 +227,7 @@ func (r *userReduction) judge() {
 	}
 }
 
-// index returns a derivation over the operator's calls. ValuesOf picks the digests to use from each buffer.
+// index returns a derivation over the operator's calls. valuesOf picks the digests to use from each buffer.
 func (r *userReduction) index(valuesOf func(*reading) []uint64) *derivation {
 	var all []application
 	for _, call := range r.calls {

@@ -163,7 +163,7 @@ func (p Pass) WrongConcatenation(o *op.Op, want, got []byte) {
 }
 
 // WrongSum reports a collective in which the digests of what was received do not add up to those of what was sent.
-// IsSure is set if the suspect is known to be the member that got wrong data. Otherwise any member may be.
+// isSure is set if the suspect is known to be the member that got wrong data. Otherwise any member may be.
 func (p Pass) WrongSum(suspect *op.Op, isSure bool, members []*op.Op) {
 	finding := deliveredWrongData("the digests differ")
 	if !isSure {

@@ -73,7 +73,7 @@ func (p Pass) WrongSketch(r *explain.SketchedReduction) {
 }
 
 // Disagreement reports a member of an all-reduce whose result differs from the most common one, which the member usual
-// has. IsDetermined is set if neither a NaN nor the sign of a zero can explain the difference.
+// has. isDetermined is set if neither a NaN nor the sign of a zero can explain the difference.
 func (p Pass) Disagreement(member, usual *op.Op, isDetermined bool) {
 	layout := member.Recv.First.Type
 	// A user-defined operator may leave the padding in its type undefined, so the digests may differ.
