@@ -90,6 +90,7 @@ func (r *Rank) startMatched(c *call, q *request) {
 	if q.op.Operation.Takes(schema.RoleMessage) {
 		return // the matched probe has posted it
 	}
+	r.findLingeringSends()
 	q.send, q.receive = r.postings(q.op)
 	if q.send.Serial != 0 {
 		r.post(c, q.send, q.op.Unordered)
@@ -97,6 +98,23 @@ func (r *Rank) startMatched(c *call, q *request) {
 	if q.receive.Serial != 0 {
 		r.post(c, q.receive, q.op.Unordered)
 	}
+}
+
+// findLingeringSends tells the sink of the pending sends that thousands of later ones have outrun.
+func (r *Rank) findLingeringSends() {
+	const sendsPerSweep = 1 << 11
+	t := &r.requests
+	if t.laterSends < max(sendsPerSweep, len(t.overflow)) {
+		return
+	}
+	for _, q := range t.inOrder() {
+		isOld := q.send.Serial != 0 && q.send.Serial <= t.sweptAt
+		if isOld && !q.lingers && !q.cancelling {
+			q.lingers = true
+			r.sink.Linger(q.send, true)
+		}
+	}
+	t.sweptAt, t.laterSends = r.serial, 0
 }
 
 func (r *Rank) post(c *call, posting op.Posting, unordered bool) {
@@ -199,6 +217,9 @@ func (r *Rank) cancel(c *call) {
 		if q.receive.Serial != 0 {
 			r.requests.cancelling++
 		}
+		if q.lingers {
+			r.sink.Linger(q.send, false)
+		}
 	}
 }
 
@@ -268,6 +289,9 @@ func (r *Rank) finishMessage(done run) {
 		send = receive.WithoutBuffers()
 		send.Send = receive.Send
 		send.Send.Op, receive.Send = send, nil
+	}
+	if done.send.Serial > r.requests.sweptAt {
+		r.requests.laterSends++
 	}
 	if hasSend {
 		r.endPosting(done.send, outcome, send)

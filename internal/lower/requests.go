@@ -26,6 +26,7 @@ type run struct {
 	// send and receive are the postings of a message. A half that the operation lacks has Serial 0.
 	send, receive op.Posting
 	cancelling    bool
+	lingers       bool // as in Sink.Linger
 	// hasEarlyCopy is set once a step has carried a copy of the operation. An op.Finish step must then deliver the
 	// original.
 	hasEarlyCopy bool
@@ -44,6 +45,10 @@ type requests struct {
 	overflow   map[int64]*request
 	spare      []*request
 	cancelling int // how many receives have been asked to cancel and have not ended
+	// sweptAt is the rank's serial at the last search for lingering sends. laterSends counts the sends that have both
+	// begun and ended since.
+	sweptAt    int64
+	laterSends int
 }
 
 // newRequest returns an empty request, reusing one that has ended if it can.

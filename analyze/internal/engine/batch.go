@@ -15,6 +15,8 @@ type batch struct {
 	Collectives []*op.Op
 	Halves      []*op.Op
 	Breaks      []match.Break
+	// Truncated has the ranks whose truncated traces have been read to their end.
+	Truncated []int64
 
 	// These are for sequencers.
 	Steps   []step
@@ -22,11 +24,13 @@ type batch struct {
 	Events  []order.Event // for targets
 }
 
-// sendUpdate is the start of a send if Op is nil, and otherwise its end.
+// sendUpdate is the end of a send if Op is set. Otherwise it is the start, unless IsLingering or StopsLingering is set.
 type sendUpdate struct {
 	op.Posting
 	Outcome op.Outcome
 	Op      *op.Op
+	// These stand for a call of lower.Sink.Linger.
+	IsLingering, StopsLingering bool
 }
 
 // step has the arguments of sequence.Shard.Add.
@@ -36,7 +40,7 @@ type step struct {
 }
 
 func (b *batch) size() int {
-	return len(b.Sends) + len(b.Collectives) + len(b.Halves) + len(b.Breaks) + len(b.Steps) + len(b.Reports) + len(b.Events)
+	return len(b.Sends) + len(b.Collectives) + len(b.Halves) + len(b.Breaks) + len(b.Truncated) + len(b.Steps) + len(b.Reports) + len(b.Events)
 }
 
 func emptied[T any](items []T) []T {
@@ -45,5 +49,5 @@ func emptied[T any](items []T) []T {
 }
 
 func (b *batch) clear() {
-	*b = batch{emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Breaks), emptied(b.Steps), emptied(b.Reports), emptied(b.Events)}
+	*b = batch{emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Breaks), emptied(b.Truncated), emptied(b.Steps), emptied(b.Reports), emptied(b.Events)}
 }

@@ -34,6 +34,7 @@ type reader struct {
 	// These describe the last round: how many events were read, and how far the time of the earliest rank advanced.
 	eventsRead, roundDuration int64
 
+	truncated   match.Truncated
 	collectives *match.Collectives
 	// hasPendingCollectives is set if some spread collectives can be judged only in the next round. See isSpread.
 	hasPendingCollectives bool
@@ -56,10 +57,11 @@ type rank struct {
 type halfKey struct{ rank, serial int64 }
 
 func (c *Check) newReader(s *runner, shard int) *reader {
-	r := &reader{runner: s, check: c, shard: shard, collectives: match.NewCollectives(s.rules), halves: map[halfKey]*op.Op{}, byIndex: map[int]*rank{}}
+	r := &reader{runner: s, check: c, shard: shard, truncated: match.Truncated{}, halves: map[halfKey]*op.Op{}, byIndex: map[int]*rank{}}
+	r.collectives = match.NewCollectives(s.rules, r.truncated)
 	for i, process := range c.job.Processes {
 		if c.shardOf[i] == shard {
-			own := &rank{reader: r, process: process, time: process.Start + process.ClockOffset, receiver: match.NewReceiver(process, s.rules, r.close)}
+			own := &rank{reader: r, process: process, time: process.Start + process.ClockOffset, receiver: match.NewReceiver(process, s.rules, r.truncated, r.close)}
 			r.ranks, r.due, r.byIndex[i] = append(r.ranks, own), append(r.due, own), own
 		}
 	}
@@ -105,6 +107,10 @@ func (r *reader) take(in *batch) {
 	}
 	for _, send := range in.Halves {
 		r.joinHalves(send)
+	}
+	// This comes last, since the batch may have the last sends and collectives of these ranks.
+	for _, rank := range in.Truncated {
+		r.truncated[rank] = true
 	}
 }
 
@@ -221,6 +227,10 @@ func (r *rank) finish() {
 	// far as possible before that.
 	if !op.IsWhole(r.process.Process) {
 		r.lowering.Idle(r.process.End)
+		for shard := range r.check.shards {
+			out := r.batchFor(readerOf(shard))
+			out.Truncated = append(out.Truncated, r.process.Rank)
+		}
 	}
 	if r.kernels != nil {
 		r.kernels.End()
@@ -238,7 +248,7 @@ func (r *reader) end() {
 	r.collectives.Finish()
 }
 
-// Post implements lower.Sink, and so do End, Finish, Step and Fail.
+// Post implements lower.Sink, and so do Linger, End, Finish, Step and Fail.
 func (r *rank) Post(posting op.Posting) {
 	if posting.IsReceive {
 		r.receiver.Post(posting)
@@ -247,11 +257,15 @@ func (r *rank) Post(posting op.Posting) {
 	}
 }
 
+func (r *rank) Linger(send op.Posting, lingers bool) {
+	r.send(sendUpdate{Posting: send, IsLingering: lingers, StopsLingering: !lingers})
+}
+
 func (r *rank) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	if posting.IsReceive {
 		r.receiver.End(posting, outcome, o)
 	} else {
-		r.send(sendUpdate{posting, outcome, o})
+		r.send(sendUpdate{Posting: posting, Outcome: outcome, Op: o})
 	}
 }
 
@@ -296,10 +310,15 @@ func (r *reader) send(send sendUpdate) {
 
 func (r *reader) deliver(send *sendUpdate) {
 	receiver := r.byIndex[r.check.job.Process(send.To).Index].receiver
-	if send.Op == nil {
-		receiver.Post(send.Posting)
-	} else {
+	switch {
+	case send.Op != nil:
 		receiver.End(send.Posting, send.Outcome, send.Op)
+	case send.IsLingering:
+		receiver.Linger(send.Posting)
+	case send.StopsLingering:
+		receiver.StopLingering(send.Posting)
+	default:
+		receiver.Post(send.Posting)
 	}
 }
 

@@ -21,6 +21,9 @@ type Collectives struct {
 	breaks          map[op.Scope]int64
 	// hasForgotten is set once Forget has run, after which a scope that seems new may have had earlier collectives.
 	hasForgotten bool
+	truncated    Truncated
+	// callsSinceSweep counts the calls since judgeTruncated last ran.
+	callsSinceSweep int
 }
 
 // sequence is the collectives of one scope.
@@ -37,6 +40,9 @@ type sequence struct {
 // collective is one call across a group.
 type collective struct {
 	rules rules.Pass
+	// job and comm are those of the first call to arrive.
+	job  *op.Job
+	comm *op.Comm
 	// sides has the calls of each group by rank, with nil for a missing one. The second is empty except in an
 	// intercommunicator.
 	sides   [2][]*op.Op
@@ -49,13 +55,18 @@ type collective struct {
 const maxWaitingCollectives = 1 << 12
 
 // NewCollectives returns a Collectives with no calls.
-func NewCollectives(pass rules.Pass) *Collectives {
-	return &Collectives{rules: pass, scopes: map[op.Scope]*sequence{}, breaks: map[op.Scope]int64{}}
+func NewCollectives(pass rules.Pass, truncated Truncated) *Collectives {
+	return &Collectives{rules: pass, truncated: truncated, scopes: map[op.Scope]*sequence{}, breaks: map[op.Scope]int64{}}
 }
 
 // enter adds a member's call. It returns the scope's sequence, and the collective if all recorded members have now
 // arrived.
 func (all *Collectives) enter(o *op.Op) (*sequence, *collective) {
+	const callsPerSweep = 1 << 12
+	all.callsSinceSweep++
+	if len(all.truncated) > 0 && all.callsSinceSweep > max(callsPerSweep, len(all.scopes)) {
+		all.judgeTruncated()
+	}
 	s := all.scopes[o.Scope]
 	if s == nil {
 		s = &sequence{pending: map[int64]*collective{}, next: 1, recorded: recordedMembers(o)}
@@ -66,7 +77,8 @@ func (all *Collectives) enter(o *op.Op) (*sequence, *collective) {
 	}
 	c := s.pending[o.Number]
 	if c == nil {
-		c = &collective{rules: all.rules, sides: [2][]*op.Op{make([]*op.Op, len(o.Comm.Groups[0].Ranks)), make([]*op.Op, len(o.Comm.Groups[1].Ranks))}}
+		c = &collective{rules: all.rules, job: o.Process.Job, comm: o.Comm,
+			sides: [2][]*op.Op{make([]*op.Op, len(o.Comm.Groups[0].Ranks)), make([]*op.Op, len(o.Comm.Groups[1].Ranks))}}
 		s.pending[o.Number] = c
 	}
 	side := c.sides[o.Comm.Side]

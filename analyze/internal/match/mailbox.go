@@ -263,12 +263,31 @@ func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
 	if e == nil {
 		return
 	}
-	entries := &c.sends
-	if posting.IsReceive {
-		entries = &c.receives
+	m.remove(e)
+}
+
+// queue returns the sends or the receives of the entry's channel, whichever it belongs to.
+func (e *Entry[T]) queue() *queue.Queue[*Entry[T]] {
+	if e.IsReceive {
+		return &e.channel.receives
 	}
-	entries.Remove(placeOf(entries.All(), e.Serial))
-	m.advance(c)
+	return &e.channel.sends
+}
+
+// remove takes an entry out of its channel.
+func (m *Mailbox[T]) remove(e *Entry[T]) {
+	if entries := e.queue(); entries.Front() == e {
+		entries.Pop()
+	} else {
+		entries.Remove(placeOf(entries.All(), e.Serial))
+	}
+	m.advance(e.channel)
+}
+
+// putBack returns an entry that was paired or removed to its place. Its channel may have been deleted meanwhile.
+func (m *Mailbox[T]) putBack(e *Entry[T]) {
+	e.channel = m.channel(e.channel.channelKey)
+	e.queue().Insert(placeOf(e.queue().All(), e.Serial), e)
 }
 
 // Unpaired yields the entries that are left on each channel, and whether that channel's pairs are uncertain. All

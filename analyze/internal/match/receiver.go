@@ -29,6 +29,11 @@ type Receiver struct {
 	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
 	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
+	// inDoubt has the channels whose pairs may be off by one, as their leftover sends or receives show.
+	inDoubt   map[channelKey]bool
+	truncated Truncated
+	// lingering has the lingering sends that have left their channels, each with its receive if it has one.
+	lingering map[op.Posting]pair
 
 	judged int // how many pairs have been compared
 	// earlier and recent are rings of the latest pairs: what each sent, and the pair itself if a wildcard tag lets it
@@ -47,8 +52,8 @@ const (
 )
 
 type message struct {
-	op *op.Op // nil for a message that a probe has claimed and that was never received
-	// For a receive, send is set once it is paired, and arriving while it is in Receiver.arrivals.
+	op *op.Op // nil until it ends, and for a message that a probe has claimed and that was never received
+	// For a receive, send is set once it is paired, and arriving while it waits for its turn in Receiver.arrivals.
 	send     *Entry[message]
 	arriving bool
 }
@@ -80,9 +85,14 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 }
 
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
-func NewReceiver(process *op.Process, pass rules.Pass, closeOp func(*op.Op)) *Receiver {
-	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{}}
+func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
+	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{},
+		inDoubt: map[channelKey]bool{}, truncated: truncated, lingering: map[op.Posting]pair{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
+		if send.Value.op == nil {
+			r.lingering[send.Posting], receive.Value.arriving = pair{send, receive}, false
+			return
+		}
 		receive.Value.send = send
 		if !receive.Value.arriving {
 			r.judge(pair{send, receive})
@@ -101,6 +111,9 @@ func (r *Receiver) Post(posting op.Posting) {
 
 // End records how a posted send or receive ended, and judges the pairs that are ready as a result.
 func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
+	if len(r.lingering) > 0 && !posting.IsReceive {
+		r.StopLingering(posting)
+	}
 	e := r.mailbox.Find(posting)
 	e.Value.op = o
 	isFromUnrecordedRank := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
@@ -121,6 +134,9 @@ func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	}
 	r.mailbox.End(e, outcome)
 	r.judgeArrivals(maxArrivals)
+	if !posting.IsReceive {
+		r.concludeLostSends(e.channel)
+	}
 }
 
 func ifDone(o *op.Op, verdict op.Verdict) op.Verdict {
@@ -138,10 +154,16 @@ func (r *Receiver) conclude(o *op.Op, verdict op.Verdict) {
 // judgeArrivals judges the completed receives in order, as far as they have their sends. If more than limit are
 // waiting, the oldest leave the queue, and are judged whenever they are paired.
 func (r *Receiver) judgeArrivals(limit int) {
-	for r.arrivals.Len() > 0 && (r.arrivals.Front().Value.send != nil || r.arrivals.Len() > limit) {
-		receive := r.arrivals.Pop()
+	for r.arrivals.Len() > 0 {
+		receive := r.arrivals.Front()
+		r.concludeIfSendIsLost(receive)
+		wasArriving, isPaired := receive.Value.arriving, receive.Value.send != nil
+		if wasArriving && !isPaired && r.arrivals.Len() <= limit {
+			return
+		}
+		r.arrivals.Pop()
 		receive.Value.arriving = false
-		if receive.Value.send != nil {
+		if wasArriving && isPaired {
 			r.judge(pair{receive.Value.send, receive})
 		}
 	}
@@ -245,31 +267,37 @@ func (r *Receiver) checkOvertaking(p pair) {
 // Finish judges what is left once all ranks have ended.
 func (r *Receiver) Finish() {
 	r.judgeArrivals(0)
-	inDoubt := map[channelKey]bool{}
 	for entries, uncertain := range r.mailbox.Unpaired {
 		for _, e := range entries {
-			o, peer := e.Value.op, r.process
-			if e.IsReceive {
-				peer = r.process.Job.Process(e.channel.from)
-			} else {
-				r.noteUncompared(e)
-			}
-			// If a send is missing from the trace, the channel's earlier pairs may be off by one too.
-			lacksSend := e.IsReceive && o != nil && o.Succeeded()
-			inDoubt[e.channel.channelKey] = inDoubt[e.channel.channelKey] || uncertain || lacksSend
-			switch {
-			case o == nil:
-			case e.IsReceive && !lacksSend:
-				r.conclude(o, op.Unfinished)
-			default:
-				r.conclude(o, unpaired(op.IsWhole(peer.Process)))
-			}
+			r.concludeUnpaired(e, uncertain)
 		}
 	}
 	for len(r.suspects) > 0 {
 		s := r.suspects[0]
 		mayLackItsSend := s.receive.Uncertain && !op.IsWhole(s.send.Value.op.Process.Process)
-		r.reportSuspect(0, inDoubt[keyOf(s.send.Envelope)] || mayLackItsSend)
+		r.reportSuspect(0, r.inDoubt[keyOf(s.send.Envelope)] || mayLackItsSend)
+	}
+}
+
+// concludeUnpaired concludes a send or a receive that will never be paired. Uncertain is that of its channel.
+func (r *Receiver) concludeUnpaired(e *Entry[message], uncertain bool) {
+	o, peer := e.Value.op, r.process
+	if e.IsReceive {
+		peer = r.process.Job.Process(e.channel.from)
+	} else {
+		r.noteUncompared(e)
+	}
+	// If a send is missing from the trace, the channel's earlier pairs may be off by one too.
+	lacksSend := e.IsReceive && o != nil && o.Succeeded()
+	if uncertain || lacksSend {
+		r.inDoubt[e.channel.channelKey] = true
+	}
+	switch {
+	case o == nil:
+	case e.IsReceive && !lacksSend:
+		r.conclude(o, op.Unfinished)
+	default:
+		r.conclude(o, unpaired(op.IsWhole(peer.Process)))
 	}
 }
 

@@ -1,0 +1,123 @@
+package analyze_test
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/engine"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// checkInFlatMemory checks a job, and fails if the heap grows by much after the first third of its events.
+func checkInFlatMemory(t *testing.T, ranks []*scriptedRank) *analyze.Report {
+	const allowed, samples = 3 << 20, 6
+	trace, err := schema.Open(finishScripted(ranks))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var total, read int64
+	var heaps []int64
+	for _, r := range ranks {
+		total += r.seq
+	}
+	sample := func(events int64) {
+		read += events
+		if read > total*int64(len(heaps)+1)/samples && read < total {
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			heaps = append(heaps, int64(stats.HeapAlloc))
+		}
+	}
+	if _, err := engine.New(trace, trace.Processes, engine.Options{Workers: 2, Progress: sample}).Run(); err != nil {
+		t.Fatal(err)
+	}
+	if heaps[len(heaps)-1]-heaps[1] > allowed {
+		t.Errorf("the heap grows: %d", heaps)
+	}
+	return checkFolder(t, ranks[0].dir)
+}
+
+const backlog = 20_000
+
+func TestOperationsThatNeedATruncatedRankDoNotPileUp(t *testing.T) {
+	for name, c := range map[string]struct {
+		truncated int
+		step      func(*scriptedRank)
+	}{
+		"sends":    {1, func(r *scriptedRank) { r.sendToOne(payload) }},
+		"receives": {0, func(r *scriptedRank) { r.write("MPI_Recv", receiveFromZero(payload)) }},
+		"broadcasts": {0, func(r *scriptedRank) {
+			e := receiveFromZero(payload)
+			e.Completions = completes(-1)
+			r.write("MPI_Bcast", e)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ranks := scriptedJob(t, 2)
+			ranks[c.truncated].process.Ending = schema.EndingRunning
+			for range backlog {
+				c.step(ranks[1-c.truncated])
+			}
+			report := checkInFlatMemory(t, ranks)
+			if report.Failed() || report.Coverage.Unchecked["peer was not recorded"] != backlog {
+				t.Errorf("want each operation to lack its peer\n%s", printed(t, report.WriteText))
+			}
+		})
+	}
+}
+
+func (r *scriptedRank) isendToOne(data string) int64 {
+	return r.write("MPI_Isend", schema.Event{Object: scriptedWorld, Peer: 1, Send: bytesAt(0x2000, data), Snapshots: sent(data)})
+}
+
+func exchangeMessages(ranks []*scriptedRank, count int) {
+	for i := range count {
+		data := fmt.Sprintf("message %5d", i)
+		ranks[0].sendToOne(data)
+		ranks[1].write("MPI_Recv", receiveFromZero(data))
+	}
+}
+
+func TestMessagesDoNotPileUpBehindASendThatIsNeverWaitedFor(t *testing.T) {
+	ranks := scriptedJob(t, 2)
+	ranks[0].isendToOne(payload)
+	ranks[1].write("MPI_Recv", receiveFromZero(payload))
+	exchangeMessages(ranks, backlog)
+	report := checkInFlatMemory(t, ranks)
+	if report.Failed() || report.Coverage.Checked != 2*backlog+2 {
+		t.Errorf("want all checked\n%s", printed(t, report.WriteText))
+	}
+}
+
+const enoughToLinger = 4200
+
+func TestASendThatIsWaitedForLateIsChecked(t *testing.T) {
+	for _, got := range []string{payload, other} {
+		ranks := scriptedJob(t, 2)
+		request := ranks[0].isendToOne(payload)
+		ranks[1].write("MPI_Recv", receiveFromZero(got))
+		exchangeMessages(ranks, enoughToLinger)
+		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})
+		requireErrorOnlyIf(t, got != payload, "wrong-data", checkScripted(ranks))
+	}
+}
+
+func TestASendThatIsCancelledLateTakesNoReceive(t *testing.T) {
+	ranks := scriptedJob(t, 2)
+	request := ranks[0].isendToOne(payload)
+	for range enoughToLinger {
+		ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: 1, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
+	}
+	var cancel schema.Event
+	cancel.SetList(schema.RoleRequests, request)
+	ranks[0].write("MPI_Cancel", cancel)
+	exchangeMessages(ranks, enoughToLinger)
+	ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Outcome: schema.OutcomeCancelled, Bytes: -1}}})
+	report := checkScripted(ranks)
+	if len(report.Findings) > 0 || report.Coverage.Checked != 2*enoughToLinger {
+		t.Errorf("want the later messages checked\n%s", printed(t, report.WriteText))
+	}
+}
