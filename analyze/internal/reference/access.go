@@ -100,6 +100,13 @@ func (r *Rank) CompareSwap(w *Window, target, offset int, compare, value int64) 
 	return r.atomic("MPI_Compare_and_swap", "compare_swap", w, target, offset, a, true)
 }
 
+func (r *Rank) roomForResult() Buffer {
+	if r.Results != nil {
+		return *r.Results
+	}
+	return r.Room(word)
+}
+
 // atomic passes operands in buffers for MPI, and as values otherwise. Only SHMEM returns a result as a value.
 func (r *Rank) atomic(mpiName, shmemName string, w *Window, target, offset int, a access, fetches bool) *Op {
 	layer, element := r.job.layer, Int64
@@ -119,7 +126,7 @@ func (r *Rank) atomic(mpiName, shmemName string, w *Window, target, offset int, 
 	}
 	give(schema.SideSend, a.operand)
 	if fetches {
-		t.result = r.Room(word).As(element)
+		t.result = r.roomForResult().As(element)
 		e.Recv = value
 	}
 	if fetches && layer != schema.LayerSHMEM {

@@ -87,6 +87,9 @@ func (t Timing) chance(percent int) bool { return t.Random != nil && t.Random.In
 // Rank is one process of a job.
 type Rank struct {
 	recorder
+	// Results, if it is set, is the one word into which all of the rank's atomics fetch.
+	Results *Buffer
+
 	job     *Job
 	number  int
 	latest  node  // its last node in the happens-before graph

@@ -142,7 +142,10 @@ func (h *History) step(m Member, ordered bool) {
 	}
 	switch operand := h.Gather(m, m.Operand()); {
 	case m.Operator == schema.OperatorCompareSwap:
+		// What the swap leaves depends on what it found, so without its result it is no surer than the old value.
+		isSure := h.Sure || m.Result() != nil
 		h.overwrite(m, h.swapped(m, operand))
+		h.Sure = isSure
 	case m.Overwrites():
 		h.overwrite(m, operand)
 	default:
