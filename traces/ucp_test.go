@@ -246,7 +246,7 @@ func TestUCPAtomicFaults(t *testing.T) {
 	})
 }
 
-// TestUCPProgramsAreCleanAndChecked and TestUCPAtomicsAreCleanAndChecked run the legal twins.
+// TestSlowCIUCPProgramsAreCleanAndChecked and TestSlowCIUCPAtomicsAreCleanAndChecked run the legal twins.
 func TestUCPMistakes(t *testing.T) {
 	t.Parallel()
 	blames := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Layer: "ucp"} }
