@@ -179,11 +179,9 @@ func (c *Check) Run() (done bool, err error) {
 
 // runUntilQuiet runs rounds until no unit has events to read or batches to take.
 func (c *Check) runUntilQuiet() (all roundStatus, err error) {
-	waitForTargets := c.runTargetsInBackground()
 	for all.Busy = true; all.Busy && err == nil; {
 		all, err = c.round(unit.work)
 	}
-	waitForTargets()
 	return all, err
 }
 
