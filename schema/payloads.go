@@ -19,7 +19,8 @@ import (
 const (
 	pieceSize      = 64 << 10
 	piecesPerGroup = 64
-	cachedPieces   = 2048
+	// The processes of a trace share one cache of pieces. It has 12 MiB for each, and at most 128 MiB.
+	cachedPiecesPerProcess, maxCachedPieces = 192, 2048
 	// maxJoinedBytes limits one payload, since a small file of compressed zeros could otherwise exhaust a reader's
 	// memory.
 	maxJoinedBytes = 1 << 30

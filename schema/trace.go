@@ -41,11 +41,7 @@ func Open(dir string, more ...string) (*Trace, error) {
 	} else if err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file, and a trace is a folder", dir)
 	}
-	pieces, err := lru.New[pieceKey, *piece](cachedPieces)
-	if err != nil {
-		return nil, err
-	}
-	trace := &Trace{Dir: dir, manifests: map[*Process]*manifest{}, pieces: pieces, sites: &sync.Map{}}
+	trace := &Trace{Dir: dir, manifests: map[*Process]*manifest{}, sites: &sync.Map{}}
 	seen := map[string]bool{}
 	for _, folder := range append([]string{dir}, more...) {
 		names, err := ProcessNames(folder)
@@ -64,6 +60,11 @@ func Open(dir string, more ...string) (*Trace, error) {
 	if len(trace.Processes) == 0 {
 		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
+	pieces, err := lru.New[pieceKey, *piece](min(cachedPiecesPerProcess*len(trace.Processes), maxCachedPieces))
+	if err != nil {
+		return nil, err
+	}
+	trace.pieces = pieces
 	Arrange(trace.Processes)
 	tables, _ := os.ReadDir(filepath.Join(dir, eventsFolder))
 	for _, entry := range tables {
