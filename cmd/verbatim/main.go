@@ -46,6 +46,7 @@ func main() {
 	}
 	addExamples(root)
 	err := root.Execute()
+	exiting.Lock()
 	if err == nil {
 		return
 	}

@@ -5,10 +5,15 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/verbatim-hpc/verbatim/capture"
 )
+
+// exiting is locked for good by the goroutine that ends the process. After a signal, the command thus cannot report
+// the removed temporary files as damage to the trace.
+var exiting sync.Mutex
 
 // cleanUpOnInterrupt is for a command that a signal ends at once. It removes the temporary files of the open traces
 // first, since those can be as large as the traces.
@@ -20,6 +25,7 @@ func cleanUpOnInterrupt() {
 	go func() {
 		number := (<-received).(syscall.Signal)
 		signal.Stop(received)
+		exiting.Lock()
 		capture.ReleaseAll()
 		_ = syscall.Kill(os.Getpid(), number)
 	}()
