@@ -142,7 +142,7 @@ func (f Fold) judgeElement(at int64, want, got []byte) Verdict {
 	case len(f.Terms) == 1:
 		copy(want, f.Terms[0][at:])
 		return rightIf(bytes.Equal(want, got))
-	case f.Operator == schema.OperatorLand || f.Operator == schema.OperatorLor || f.Operator == schema.OperatorLxor:
+	case IsLogical(f.Operator):
 		return f.judgeLogical(at, want, got)
 	case (f.Operator == schema.OperatorSum || f.Operator == schema.OperatorProd) && isQuad(f.Element):
 		return f.judgeQuad(at, want, got)
@@ -177,4 +177,9 @@ func (f Fold) as(class schema.Class) Fold {
 	element.Class = class
 	f.Element = &element
 	return f
+}
+
+// IsLogical reports whether an operator works on truth values, of which true has many representations.
+func IsLogical(operator schema.Operator) bool {
+	return operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
 }

@@ -78,7 +78,7 @@ func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 	if k.scales && k.isFloat {
 		k.Method = Sum
 	}
-	k.isLogical = operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	k.isLogical = arith.IsLogical(operator)
 	k.complements = operator == schema.OperatorMin || operator == schema.OperatorLand || operator == schema.OperatorBand
 	k.isSigned = !k.isFloat && element.Class != schema.ClassUnsigned && !k.isLogical
 	hasShape := element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && operator == schema.OperatorSum

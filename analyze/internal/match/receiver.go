@@ -279,7 +279,7 @@ func (r *Receiver) Finish() {
 	}
 }
 
-// concludeUnpaired concludes a send or a receive that will never be paired. Uncertain is that of its channel.
+// concludeUnpaired concludes a send or a receive that will never be paired. uncertain is that of its channel.
 func (r *Receiver) concludeUnpaired(e *Entry[message], uncertain bool) {
 	o, peer := e.Value.op, r.process
 	if e.IsReceive {

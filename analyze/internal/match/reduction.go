@@ -171,7 +171,7 @@ func (r reduction) isCopy() bool {
 
 func (r reduction) checkLoneOperand() op.Verdict {
 	t, operator := explain.Between(r.operands[0], r.result), r.result.Op.Operator
-	isLogical := operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	isLogical := arith.IsLogical(operator)
 	if _, wrong := t.Compare(); wrong && isLogical {
 		return op.NoArithmetic // a library may normalise the values to 0 or 1
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -89,11 +90,7 @@ func (h *History) ExpectedChecksums() []byte {
 // isExactInAnyMode reports whether the fold has only one right result, bit for bit. Floating-point rounding and the
 // representation of true may vary.
 func (h *History) isExactInAnyMode() bool {
-	return !h.Fold.Element.Class.IsFloating() && !isLogical(h.Fold.Operator) && h.Fold.Element.Size >= shadow.Word
-}
-
-func isLogical(operator schema.Operator) bool {
-	return operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	return !h.Fold.Element.Class.IsFloating() && !arith.IsLogical(h.Fold.Operator) && h.Fold.Element.Size >= shadow.Word
 }
 
 // followsOnePut reports whether the expected value comes from a single put whose source is known.

@@ -112,7 +112,7 @@ func (h *History) valuesWithLaterUpdates(until op.Position) [][]byte {
 	values := [][]byte{h.Fold.Result()}
 	for _, m := range updates {
 		operand := h.Gather(m, m.Operand())
-		isExact := commute(m, updates[0]) && !isLogical(m.Operator)
+		isExact := commute(m, updates[0]) && !arith.IsLogical(m.Operator)
 		if operand == nil || !h.HoldsElements(m) || !isExact {
 			return nil
 		}

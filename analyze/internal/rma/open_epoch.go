@@ -70,7 +70,8 @@ func (s *Additions) arrivalOf(later Member) (arrived, isKnown bool) {
 func (c *blockCheck) judgeDespite(run *Additions, unsure []sketch.Total) {
 	var isKnown bool
 	run.Got, isKnown = run.Region.Total(run.Kind, c.number, run.After.At)
-	if !isKnown {
+	hasAborted := c.Process.Makes(isAbort) && run.Semantics().NeedsEpoch
+	if !isKnown || !hasAborted {
 		return
 	}
 	totals := []runningTotal{run.start.plus(run.Operands...)}
@@ -80,8 +81,7 @@ func (c *blockCheck) judgeDespite(run *Additions, unsure []sketch.Total) {
 		}
 	}
 	mayBeRight := slices.ContainsFunc(totals, func(total runningTotal) bool { return total.judge(run.Got) != sketch.Wrong })
-	hasAborted := c.Process.Makes(isAbort) && run.Semantics().NeedsEpoch
-	if !mayBeRight && hasAborted && run.isUndisturbed() {
+	if !mayBeRight && run.isUndisturbed() {
 		run.end = op.Never
 		run.findTouched()
 		c.Rules.WrongTotalBeforeAbort(run)
