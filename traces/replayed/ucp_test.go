@@ -75,3 +75,21 @@ func TestUCPMakesProgressWhileMPIIsPolled(t *testing.T) {
 	job := besideUCP(stack.OpenMPI4)
 	requireClean(t, replay(t, job, job.RecordRight(t)))
 }
+
+func TestRepliesReachTheirClients(t *testing.T) {
+	healthy := program(stack.UCX, "ucp/requests")
+	t.Run("replay", func(t *testing.T) {
+		job := healthy
+		job.Ranks = 4
+		requireClean(t, replay(t, job, job.RecordRight(t)))
+	})
+	t.Run("file", func(t *testing.T) {
+		faulty := healthy.With("ucp-source-shift", "FAULTY_SIZE=96")
+		trace := recordWrong(t, faulty)
+		shrunk, _ := shrink(t, nil, trace)
+		for _, made := range []reproducer{shrunk, repeater(t, trace, "ucp_am_send_nbx", "ucp_tag_send_nbx")} {
+			made.runWith(t, healthy, "3").RequireStatus(t, 0)
+			made.requireFails(t, faulty)
+		}
+	})
+}

@@ -24,7 +24,6 @@ var (
 	ucpRequestClass = &plan.Class{Name: "request", CType: "void *"}
 	ucpRemoteClass  = &plan.Class{Name: "remote", CType: "uint64_t"}
 	lengthClass     = &plan.Class{Name: "length_taken", CType: "size_t"}
-	waitForAll      = plan.Named("UCP_STREAM_RECV_FLAG_WAITALL", 1)
 	ucpMessageClass = &plan.Class{Name: "message", CType: "ucp_tag_message_h"}
 	noteClass       = &plan.Class{Name: "note", CType: "char *"}
 )

@@ -62,8 +62,8 @@ func (r *rank) ucpArgument(op *script.Op, operation *schema.Operation, param sch
 	case schema.RoleOutCount:
 		return plan.Reference(r.singleton(lengthClass, func(*plan.Variable) {}))
 	case schema.RoleOptions:
-		if op.Recv != nil {
-			return waitForAll
+		if flag, isSet := flagOf(op); isSet {
+			return flag
 		}
 	case schema.RoleCallback:
 		return plan.Constant("ignore")
@@ -71,6 +71,14 @@ func (r *rank) ucpArgument(op *script.Op, operation *schema.Operation, param sch
 		return r.parameters(op, data)
 	}
 	return plan.Number(0)
+}
+
+// flagOf returns the flag that a call is made with, if it has one.
+func flagOf(op *script.Op) (flag plan.Arg, isSet bool) {
+	if op.Operation.Variant == schema.VariantActive {
+		return plan.Named("UCP_AM_SEND_FLAG_REPLY", script.AsksForReply), op.Args.First(schema.RoleOptions)&script.AsksForReply != 0
+	}
+	return plan.Named("UCP_STREAM_RECV_FLAG_WAITALL", 1), op.Operation.Variant == schema.VariantStream && op.Recv != nil
 }
 
 func isVector(buffer *script.Buffer) bool {
@@ -128,8 +136,8 @@ func (r *rank) parameters(op *script.Op, data *script.Buffer) plan.Arg {
 	if atomic && op.Recv != nil {
 		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_REPLY_BUFFER", 1<<5)), append(fields, field("reply_buffer", 40, plan.WidthWord, r.pointer(op.Recv)))
 	}
-	if op.Operation.Variant == schema.VariantStream && op.Recv != nil {
-		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_FLAGS", 1<<4)), append(fields, field("flags", 4, plan.WidthInt, waitForAll))
+	if flag, isSet := flagOf(op); isSet {
+		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_FLAGS", 1<<4)), append(fields, field("flags", 4, plan.WidthInt, flag))
 	}
 	for bit, name := range []string{16: "NO_IMM_CMPL", 17: "FAST_CMPL", 19: "MULTI_SEND"} {
 		if name != "" && op.Args.First(schema.RoleParameters)&(1<<bit) != 0 {

@@ -156,8 +156,8 @@ func (r *rank) awaitIfComplete(c *call) {
 	}
 }
 
-// addDefinition attaches a definition to the innermost open call of its thread. A definition outside any call, or of an
-// element, is queued by itself.
+// addDefinition attaches a definition to the innermost open call of its thread. A definition outside any call, of an
+// element, or of an endpoint that the call did not create, such as a handler's reply endpoint, is queued by itself.
 func (r *rank) addDefinition(event *schema.Event) {
 	var maker *call
 	for _, c := range r.open {
@@ -168,10 +168,12 @@ func (r *rank) addDefinition(event *schema.Event) {
 	}
 	definition := *event
 	definition.Snapshots, definition.Completions = nil, nil
-	if maker != nil && event.Operation != schema.DefineElement {
-		maker.defined = append(maker.defined, definition)
-	} else {
+	standsAlone := maker == nil || event.Operation == schema.DefineElement ||
+		event.Operation == schema.DefineEndpoint && maker.Operation.Kind != schema.KindOpen
+	if standsAlone {
 		r.queue = append(r.queue, &call{Event: definition, returned: true})
+	} else {
+		maker.defined = append(maker.defined, definition)
 	}
 }
 

@@ -34,8 +34,10 @@ type Job struct {
 	Buffered         int64            // a size for MPI_Buffer_attach that is enough for any rank
 	Notes            map[string]int64 // each way in which a replay differs from the job, with its count
 
-	seed     maphash.Seed
-	lowering *lower.Job
+	seed       maphash.Seed
+	lowering   *lower.Job
+	workers    map[int64]lower.Worker // by identity
+	replyPeers map[endpointName]lower.Worker
 	surveyResults
 }
 
@@ -44,6 +46,11 @@ type Job struct {
 func (j *Job) Survey(scratch string, visit func(*Op) error) (err error) {
 	j.seed, j.Layers, j.Notes = maphash.MakeSeed(), map[schema.Layer]bool{}, map[string]int64{}
 	j.lowering = lower.NewJob(j.Trace, j.Processes)
+	j.workers = j.lowering.Workers()
+	j.replyPeers, err = j.findReplyPeers()
+	if err != nil {
+		return err
+	}
 	for _, process := range j.Processes {
 		payloads, err := j.Trace.Payloads(process)
 		if err != nil {
@@ -89,7 +96,6 @@ type pass struct {
 	validGroups  map[*lowered.Group]bool
 	channels     map[Channel]*backlog // messages that are unmatched so far; kept only in the survey of an incomplete job
 	pairings     map[Channel]*openPairings
-	workers      map[int64]lower.Worker // by identity
 	workerMakers map[lower.Worker]*Link
 	files
 }
@@ -110,8 +116,8 @@ func (b *byTime) Pop() any {
 func (j *Job) read(surveying bool, visit func(*Op) error) error {
 	p := &pass{Job: j, surveying: surveying, visit: visit, waiting: map[Channel][]*rank{}, collectives: map[Channel]*collectiveCall{},
 		windows: map[lowered.Scope]*sharedWindow{}, validGroups: map[*lowered.Group]bool{}, channels: map[Channel]*backlog{}, pairings: map[Channel]*openPairings{},
-		workers: j.lowering.Workers(), workerMakers: map[lower.Worker]*Link{},
-		files: files{byPath: map[string]*File{}, pathOf: map[uint64]string{}, opening: map[*Pairing]*opening{}}}
+		workerMakers: map[lower.Worker]*Link{},
+		files:        files{byPath: map[string]*File{}, pathOf: map[uint64]string{}, opening: map[*Pairing]*opening{}}}
 	for index, process := range j.Processes {
 		events, err := j.Trace.Events(process)
 		if err != nil {
@@ -214,10 +220,10 @@ func (p *pass) emit(op *Op) {
 func (p *pass) note(text string) { p.Notes[text]++ }
 
 // hash uses a random seed, so that no trace can be crafted to make different calls or groups collide.
-func (p *pass) hash(values ...int64) uint64 {
+func (j *Job) hash(values ...int64) uint64 {
 	var sum uint64
 	for _, value := range values {
-		sum = maphash.Comparable(p.seed, [2]uint64{sum, uint64(value)})
+		sum = maphash.Comparable(j.seed, [2]uint64{sum, uint64(value)})
 	}
 	return sum
 }

@@ -137,13 +137,14 @@ func (r *rank) openInUCP(op *Op) error {
 	return errOmitted
 }
 
-// defineEndpoint emits a ucp_ep_create that connects by worker address, however the job connected.
+// defineEndpoint emits a ucp_ep_create that connects by worker address, however the job connected. For a reply endpoint,
+// UCP returns the one that it has already made to the sender of the request.
 func (r *rank) defineEndpoint(definition *schema.Event) {
 	op := r.newOp(schema.Lookup("ucp_ep_create"))
 	if r.onWorker(op, definition.Object) != nil {
 		return
 	}
-	if peer, known := r.workers[r.lowering.PeerIdentity(r.lowering.Processes[r.index], definition)]; known {
+	if peer, known := r.peerOf(r.index, definition); known {
 		endpoint := op.make(ClassEndpoint)
 		endpoint.Worker, endpoint.Peer, endpoint.pending = op.On, peer, newBatch(nil)
 		op.TargetRank, op.Needs = peer.Process, append(op.Needs, r.makerOf(peer))
