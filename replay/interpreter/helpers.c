@@ -57,6 +57,7 @@ static void take_over(int rank, int64_t key) {
 
 static const struct helper common_helpers[] = {
     {"load_mpi", library_load_mpi},
+    {"load_gpu", memory_load_gpu},
     {"use_gpu", memory_use_gpu},
     {"create_stream", memory_create_stream},
     {"await_stream", memory_await_stream},

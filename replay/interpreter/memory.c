@@ -55,7 +55,7 @@ void memory_use_own_stream(void) {
     memory_await_stream(stream);
 }
 
-void memory_use_gpu(enum gpu_runtime wanted, int ordinal) {
+void memory_load_gpu(enum gpu_runtime wanted) {
     static const char *const cuda[] = {"libcuda.so.1", NULL};
     static const char *const hip[] = {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6",
                                       "libamdhip64.so.5", NULL};
@@ -63,14 +63,18 @@ void memory_use_gpu(enum gpu_runtime wanted, int ordinal) {
     if (runtime == GPU_CUDA ? !library_load("cuInit", cuda) : !library_load("hipMalloc", hip))
         fail("cannot load %s; name it with --library, or use --memory host",
              runtime == GPU_CUDA ? *cuda : *hip);
+}
+
+void memory_use_gpu(int in_job, int highest_in_job, int otherwise) {
     int count = 0, device = 0;
     word context = 0;
     GPU("cuInit", NULL, 0);
     GPU("cuDeviceGetCount", "hipGetDeviceCount", (word)&count);
     if (count < 1)
         fail("there is no GPU here; use --memory host");
-    GPU(NULL, "hipSetDevice", ordinal % count);
-    GPU("cuDeviceGet", NULL, (word)&device, ordinal % count);
+    int ordinal = (highest_in_job < count ? in_job : otherwise) % count;
+    GPU(NULL, "hipSetDevice", ordinal);
+    GPU("cuDeviceGet", NULL, (word)&device, ordinal);
     GPU("cuDevicePrimaryCtxRetain", NULL, (word)&context, device);
     GPU("cuCtxSetCurrent", NULL, context);
     memory_use_own_stream(); /* programs have one, and some faults show only then */

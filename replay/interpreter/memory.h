@@ -9,8 +9,10 @@ enum memory_kind { KIND_HOST, KIND_PINNED, KIND_MANAGED, KIND_DEVICE };
 
 enum gpu_runtime { GPU_CUDA = 1, GPU_HIP };
 
-/* Loads a runtime, and selects the GPU with the ordinal, modulo how many there are. */
-void memory_use_gpu(enum gpu_runtime runtime, int ordinal);
+void memory_load_gpu(enum gpu_runtime runtime);
+
+/* Selects the GPU that the rank had in the job, or another if this node lacks any of the job's. */
+void memory_use_gpu(int in_job, int highest_in_job, int otherwise);
 
 /* Calls the runtime's one of two functions, unless that is NULL, and fails if it does. */
 void memory_call_gpu(abi_function *cached, const char *cuda, const char *hip,

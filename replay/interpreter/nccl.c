@@ -27,8 +27,6 @@ static void pose_as_host(void) {
     setenv("NCCL_HOSTID", name, 0);
 }
 
-static void choose_gpu(void) {} /* use_gpu has */
-
 static void require_nccl(int result) {
     if (result != 0)
         fail("NCCL cannot start: error %d; NCCL_DEBUG=WARN says why", result);
@@ -56,6 +54,5 @@ static void leave_communicators(void) {
         destroy(joined[i]);
 }
 
-const struct helper nccl_helpers[] = {HELPER(load_nccl),           HELPER(pose_as_host),
-                                      HELPER(choose_gpu),          HELPER(join_communicator),
-                                      HELPER(leave_communicators), {0}};
+const struct helper nccl_helpers[] = {
+    HELPER(load_nccl), HELPER(pose_as_host), HELPER(join_communicator), HELPER(leave_communicators), {0}};

@@ -85,25 +85,6 @@ func (p *Planner) memoryOf(block *script.Object) schema.Memory {
 	return block.Memory
 }
 
-var runtimeNumbers = map[GPU]int64{CUDA: 1, HIP: 2}
-
-func (r *rank) selectGPU() {
-	if r.GPU == NoGPU {
-		return
-	}
-	// A rank that had no GPU in the job gets one by its position on its node.
-	process, ordinal := r.Job.Processes[r.Ranks[r.index]], int64(0)
-	for _, earlier := range r.Ranks[:r.index] {
-		if r.Job.Processes[earlier].Host == process.Host {
-			ordinal++
-		}
-	}
-	if len(process.GPUs) > 0 {
-		ordinal = min(max(process.GPUs[0].Ordinal, 0), 1<<16)
-	}
-	r.helper("use_gpu", plan.Named("", runtimeNumbers[r.GPU]), plan.Number(ordinal))
-}
-
 func (r *rank) allocateRegions() {
 	for extent := range r.extents.All {
 		memory := r.memoryOf(nil)

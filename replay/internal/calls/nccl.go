@@ -46,10 +46,6 @@ static void leave_communicators(void) {
 	shareByNotes = `if (rank == leader) share_bytes(key, &id, sizeof id);
     memcpy(&id, learn_bytes(leader, key), sizeof id);`
 
-	chooseGPU = `static void choose_gpu(void) {
-    int gpus = 0;
-    if (gpuGetDeviceCount(&gpus) != gpuSuccess || gpuSetDevice(rank % gpus) != gpuSuccess) fprintf(stderr, "this needs a GPU\n"), exit(2);
-}`
 	poseAsHost = `/* NCCL lets ranks share a GPU only if it takes them for different hosts. */
 static void pose_as_host(void) {
     char name[32];
@@ -98,7 +94,6 @@ func (r *rank) beginNCCL() {
 	case len(r.communicators) > mostCommunicators:
 		r.refuse("the job has more than 256 communicators of NCCL")
 	}
-	r.helper("choose_gpu").Support = chooseGPU
 	for number, c := range r.communicators {
 		leader, place := int(c.members[0]), slices.Index(c.members, int64(r.index))
 		r.joined = append(r.joined, r.newVariable(communicatorClass))

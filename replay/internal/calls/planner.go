@@ -63,6 +63,7 @@ type Planner struct {
 	files           map[int]*script.File
 	communicators   []communicator
 	hasOtherBuffers bool // some buffer outside any known allocation is not NCCL's
+	gpus            *gpuNumbers
 	usesStatuses    bool
 	ranks           []*rank
 	sharesAddresses bool // ranks exchange the addresses of memory attached to dynamic windows

@@ -126,8 +126,6 @@ const (
 	startNVSHMEM = `static void start_nvshmem(int count) {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
     nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
-    int gpus = 0;
-    if (cudaGetDeviceCount(&gpus) != cudaSuccess || cudaSetDevice(rank % gpus) != cudaSuccess) exit(2);
     if (rank == 0) nvshmemx_get_uniqueid(&id), share_bytes(0, &id, sizeof id);
     memcpy(&id, learn_bytes(0, 0), sizeof id);
     nvshmemx_set_attr_uniqueid_args(rank, count, &id, &attributes);

@@ -140,7 +140,7 @@ func (r *rank) defineGPUBlock(definition *schema.Event) {
 	}
 	op := r.newOp(schema.DefineAllocation)
 	block := op.make(ClassBlock)
-	block.Memory, block.Device = kind, definition.Arg(schema.RoleDevice)
+	block.Memory = kind
 	if r.addBlock(block, definition, definition.Arg(schema.RoleSize)) == nil {
 		r.objects[definition.Handle] = block
 		r.emit(op)

@@ -35,7 +35,6 @@ type Object struct {
 
 	Start, Size int64 // of a block
 	Memory      schema.Memory
-	Device      int64
 
 	Persistent bool         // of a request
 	Worker     *Object      // of an endpoint
