@@ -25,8 +25,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 var forwardedSignals = []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
@@ -58,8 +56,11 @@ func start(command *exec.Cmd) (*exec.Cmd, error) {
 	return shell, shell.Start()
 }
 
-// run runs a command, forwards signals to it, and returns its exit status as a shell would.
+// run runs a command, and returns its exit status as a shell would. It forwards only the signals that have not reached
+// the job: a second one would make a rank write two checkpoints, or mpirun quit without cleaning up.
 func run(command *exec.Cmd, signals chan os.Signal) (int, error) {
+	witness := startWitness()
+	defer witness.stop()
 	ignoreAsAtStart()
 	command, err := start(command)
 	if err != nil {
@@ -73,7 +74,7 @@ func run(command *exec.Cmd, signals chan os.Signal) (int, error) {
 	for {
 		select {
 		case received := <-signals:
-			if !terminalSent(received) {
+			if !witness.hasReached(command.Process.Pid, received.(syscall.Signal)) {
 				_ = command.Process.Signal(received)
 			}
 		case err := <-done:
@@ -86,19 +87,4 @@ func run(command *exec.Cmd, signals chan os.Signal) (int, error) {
 			return command.ProcessState.ExitCode(), nil
 		}
 	}
-}
-
-// terminalSent reports whether the terminal has already sent the signal to the job. Forwarding it too would make mpirun
-// quit without cleaning up. It asks the controlling terminal, since the job's input may be a file.
-func terminalSent(received os.Signal) bool {
-	if received != syscall.SIGINT && received != syscall.SIGQUIT {
-		return false
-	}
-	terminal, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer func() { _ = terminal.Close() }()
-	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err == nil && int(group) == syscall.Getpgrp()
 }

@@ -108,3 +108,45 @@ func TestSallocsShellIsNoRank(t *testing.T) {
 	result, trace := job.Record(t)
 	requireEightMessages(t, result, trace)
 }
+
+// The rank has "record" stopped until it has taken the signal, so that a second one cannot merge with the first. Then
+// it sends another signal to "record" alone, and counts until that arrives.
+func TestARankGetsEachSignalOnce(t *testing.T) {
+	t.Parallel()
+	const rank = `
+import os, signal
+record, wanted = os.getppid(), [signal.SIGUSR1, signal.SIGUSR2]
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+
+def to_the_group():
+    os.killpg(0, signal.SIGUSR1)
+
+def to_each_process():
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            if os.getpgid(int(pid)) == record:
+                os.kill(int(pid), signal.SIGUSR1)
+        except ProcessLookupError:
+            pass
+
+def to_the_group_that_it_has_left():
+    os.setpgid(0, 0)
+    os.killpg(record, signal.SIGUSR1)
+
+assert os.getpgrp() == record
+for send in to_the_group, to_each_process, to_the_group_that_it_has_left:
+    os.kill(record, signal.SIGSTOP)
+    send()
+    count = int(signal.sigtimedwait(wanted, 0) is not None)
+    os.kill(record, signal.SIGCONT)
+    os.kill(record, signal.SIGUSR2)
+    while signal.sigwait(wanted) == signal.SIGUSR1:
+        count += 1
+    count += signal.sigtimedwait(wanted, 0 if count else 10) is not None
+    print("GOT", count, flush=True)`
+	record := stack.Verbatim("record", "-o", "run.trace", "--", "/usr/bin/python3", "-c", rank)
+	record.Env = []string{"PMI_RANK=0"}
+	if result := record.Run(t); !slices.Equal(stack.After("GOT", result.Stdout), []string{"1", "1", "1"}) {
+		t.Errorf("want each signal once\n%s", result)
+	}
+}
