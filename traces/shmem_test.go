@@ -43,6 +43,11 @@ func TestSlowCISHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	t.Run("words", func(t *testing.T) { onRanks(3, onStandIn(t, "words")).RequireClean(t) })
 }
 
+func TestTeamsOfTheSamePEsAreToldApart(t *testing.T) {
+	t.Parallel()
+	withEnv(onStandIn(t, "teams", "teams_of_the_same_pes"), "MEMORY=0").RequireClean(t)
+}
+
 // The faulty layer delays the get until the barrier, which is legal here.
 func TestSlowAQuietOnTheInvalidContextCompletesNothing(t *testing.T) {
 	onStandIn(t, "teams", "invalid_context").With("shmem-early-quiet").RequireClean(t)

@@ -100,6 +100,7 @@ struct layout *shmem_type(const struct call *call, enum role stride);
 struct team {
     int64_t id, first, step, size, rank;
     int64_t collectives, queued; /* how many collectives were called on it, and how many on streams */
+    bool is_split;               /* it has a parent, and a definition of its own */
     struct team *next;
 };
 

@@ -81,3 +81,22 @@ SYMMETRIC_SCENARIO(invalid_context) {
     shmem_barrier_all();
     expect_filled("shmem_int_get_nbi", in, COUNT, right);
 }
+
+/* Only the collectives of one team need be called in the same order, as when each team has its own thread.
+ * The stand-in lets one thread show that: these broadcasts have the same root and source, so any order gives
+ * the right result. */
+SYMMETRIC_SCENARIO(teams_of_the_same_pes) {
+    enum { TEAMS = 3 };
+    shmem_team_t teams[TEAMS] = {SHMEM_TEAM_WORLD}, column;
+    shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, ranks, NULL, 0, &teams[1]);
+    shmem_team_split_2d(SHMEM_TEAM_WORLD, ranks, NULL, 0, &teams[2], NULL, 0, &column);
+    fill(exposed + HERE, TEAMS * COUNT, rank);
+    shmem_barrier_all();
+    for (int turn = 0; turn < TEAMS; turn++) {
+        int i = (turn + rank) % TEAMS, *into = exposed + DESTINATION * (1 + i);
+        shmem_broadcastmem(teams[i], into, exposed + HERE, BYTES(COUNT * (1 + i)), 0);
+        expect_filled("shmem_broadcastmem", into, COUNT * (1 + i), 0);
+    }
+    shmem_barrier_all();
+    shmem_team_destroy(teams[1]), shmem_team_destroy(teams[2]), shmem_team_destroy(column);
+}
