@@ -5,6 +5,7 @@
 
 #include "../job.h"
 #include "../map.h"
+#include "groups.h"
 #include "mpi.h"
 
 static struct map comms;
@@ -43,17 +44,15 @@ static struct list runs_of(const int *ranks, int count) {
 /* The world ranks of a group's first `count` members, as runs. A process from outside the world group is a
  * STRANGER. */
 static struct list members_of(word group, int count) {
-    int *ranks = recorder_allocate(2 * (size_t)count, sizeof *ranks), *world_ranks = ranks + count;
-    for (int i = 0; i < count; i++) {
-        ranks[i] = i;
+    int *world_ranks = recorder_allocate(count, sizeof *world_ranks);
+    for (int i = 0; i < count; i++)
         world_ranks[i] = group == world_group ? i : STRANGER;
-    }
-    if (count > 0 && world_group && group != world_group)
-        ABI_CALL(Group_translate_ranks, group, count, (word)ranks, world_group, (word)world_ranks);
+    if (world_group && group != world_group)
+        mpi_find_in_world(group, count, world_group, world_ranks);
     for (int i = 0; i < count; i++)
         world_ranks[i] = world_ranks[i] < 0 ? STRANGER : world_ranks[i];
     struct list runs = runs_of(world_ranks, count);
-    free(ranks);
+    free(world_ranks);
     return runs;
 }
 
