@@ -90,6 +90,8 @@ static bool is_same(const struct allocation *allocation, const struct device_ran
 }
 
 static void drop_if_freed(uintptr_t start) {
+    if (vendor_any_gone())
+        return;
     size_t at = count_starting_by(&allocations_gpu, start);
     const struct allocation *allocation = at > 0 ? allocations_gpu.items[at - 1] : NULL;
     if (allocation && start < allocation->end && !is_same(allocation, device_find(allocation->start)))

@@ -329,11 +329,11 @@ static void after_destructors(int status, void *unused) {
 }
 
 /* The destructors of the program's libraries run after ours, and one of them may finalise MPI. An exit
- * handler that is registered now runs after them all. But by then a GPU runtime is gone, and the recorder
+ * handler that is registered now runs after them all. But meanwhile a GPU runtime ends too, and the recorder
  * must not call it. */
 static void finish_or_postpone(void *unused) {
-    bool can_wait = job_runs(LAYER_MPI) && !vendor_any_loaded;
-    if (!can_wait || on_exit(after_destructors, NULL) != 0)
+    vendor_withdraw_all();
+    if (!job_runs(LAYER_MPI) || on_exit(after_destructors, NULL) != 0)
         finish_at_exit(unused);
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../allocation.h"
 #include "read.h"
 
 enum { MOST_CACHED = 8, MOST_COPIES = 64, COPY_TIMEOUT_NS = 2000000000 };
@@ -43,6 +44,11 @@ static bool describe(enum vendor_id id, uintptr_t address, struct device_range *
     return has_bounds;
 }
 
+static bool is_known_host_memory(uintptr_t address) {
+    const struct allocation *known = allocation_known(address);
+    return !address || memory_is_plain(address) || (known && known->memory == MEMORY_HOST);
+}
+
 const struct device_range *device_look_up(uintptr_t address) {
     if (cache.step != recorder.steps)
         device_refresh();
@@ -50,6 +56,8 @@ const struct device_range *device_look_up(uintptr_t address) {
         vendor_search();
     if (!vendor_any_loaded)
         return NULL;
+    if (vendor_any_gone() && !is_known_host_memory(address))
+        vendor_refuse_if_gone();
     for (unsigned i = 0; i < MIN(cache.range_count, MOST_CACHED); i++)
         if (cache.ranges[i].facts.start <= address && address < cache.ranges[i].facts.end)
             return &cache.ranges[i];

@@ -18,7 +18,7 @@ __thread bool vendor_visiting;
 
 static struct vendor *const vendors[VENDOR_COUNT] = {
     [VENDOR_CUDA] = &vendor_cuda, [VENDOR_HIP] = &vendor_hip};
-static enum { ABSENT, UNUSABLE, LOADED, RUNNING } states[VENDOR_COUNT];
+static enum { ABSENT, UNUSABLE, LOADED, RUNNING, GONE } states[VENDOR_COUNT];
 
 void *vendor_find(const char *name) {
     bool was_visiting = vendor_visiting;
@@ -87,6 +87,18 @@ struct vendor *vendor_running(enum vendor_id id) {
     return states[id] == RUNNING ? vendors[id] : NULL;
 }
 
+void vendor_withdraw_all(void) {
+    for (enum vendor_id id = 0; id < VENDOR_COUNT; id++)
+        states[id] = states[id] == RUNNING ? GONE : UNUSABLE;
+}
+
+bool vendor_any_gone(void) { return states[VENDOR_CUDA] == GONE || states[VENDOR_HIP] == GONE; }
+
+void vendor_refuse_if_gone(void) {
+    if (vendor_any_gone())
+        recorder_fail("a call from a library's destructor may use the GPU, whose runtime may have ended");
+}
+
 static bool kernels_write_host_memory;
 
 void vendor_note_unbounded_pinning(void) { kernels_write_host_memory = true; }
@@ -104,6 +116,7 @@ bool vendor_kernels_write_host_memory(void) {
 }
 
 void vendor_enter(struct vendor *vendor, struct visit *visit) {
+    vendor_refuse_if_gone();
     vendor_visiting = true;
     *visit = (struct visit){.vendor = vendor, .error = vendor->take_error ? vendor->take_error() : 0};
 }

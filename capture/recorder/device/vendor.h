@@ -119,6 +119,14 @@ static inline bool vendor_search_is_due(void) {
 /* The vendor, if its library is loaded and the program has started it; or NULL. */
 struct vendor *vendor_running(enum vendor_id id);
 
+/* The runtimes' destructors are about to run, so they must not be called again. One that was running is
+ * "gone" from then on: its memory may remain, but cannot be told from the host's. */
+void vendor_withdraw_all(void);
+bool vendor_any_gone(void);
+
+/* Stops the recording if a runtime is gone. */
+void vendor_refuse_if_gone(void);
+
 /* Whether kernels can write memory that the recorder takes for ordinary host memory. */
 bool vendor_kernels_write_host_memory(void);
 
