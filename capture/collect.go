@@ -184,6 +184,11 @@ func (c *collector) collectOne(name string) (isCut bool, err error) {
 		return false, err
 	}
 	defer unlock()
+	release, err := claimJournal(c.dir, name)
+	if err != nil {
+		return false, err
+	}
+	defer release()
 	if !exists(files.head.Name()) {
 		return false, errCollected
 	}

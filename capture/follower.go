@@ -88,8 +88,7 @@ func (f *Follower) Close() {
 
 // isFollowed reports whether a living follower can read the journal.
 func (f *journalFiles) isFollowed(dir string) bool {
-	const longestSilence = 10 * time.Second
-	if time.Since(modifiedAt(followerPath(dir))) > longestSilence {
+	if !isBeating(followerPath(dir)) {
 		return false
 	}
 	// Followers list their hosts once they have found each other.

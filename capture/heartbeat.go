@@ -1,6 +1,9 @@
 package capture
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -43,6 +46,49 @@ func modifiedAt(path string) time.Time {
 		return time.Time{}
 	}
 	return info.ModTime()
+}
+
+// isBeating reports whether a file has been touched lately.
+func isBeating(path string) bool {
+	const longestSilence = 10 * time.Second
+	return time.Since(modifiedAt(path)) <= longestSilence
+}
+
+// claimJournal excludes the collectors that the journal's lock does not, such as a follower on another machine. Two of
+// them would write the same files. The claim is a file that names its holder, which keeps touching it. The error is
+// EWOULDBLOCK if a living collector holds the claim.
+func claimJournal(dir, name string) (release func(), err error) {
+	path := filepath.Join(dir, journalsFolder, name+".converting")
+	if isAbandoned(path) {
+		_ = os.Remove(path)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, syscall.EWOULDBLOCK
+	} else if err != nil {
+		return func() {}, nil // a converted journal must be removed even from a full disk
+	}
+	host, _ := os.Hostname()
+	_, _ = fmt.Fprintln(file, os.Getpid(), host)
+	_ = file.Close()
+	stopHeartbeat := startHeartbeat(path)
+	return func() {
+		stopHeartbeat()
+		_ = os.Remove(path)
+	}, nil
+}
+
+// isAbandoned reports whether there is a claim whose holder has died.
+func isAbandoned(claim string) bool {
+	text, err := os.ReadFile(claim)
+	if err != nil {
+		return false
+	}
+	var pid int
+	var host string
+	_, _ = fmt.Sscan(string(text), &pid, &host)
+	ownHost, _ := os.Hostname()
+	return !isBeating(claim) || host == ownHost && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
 }
 
 // launchIsOver waits a few heartbeats, and reports whether the folder's "verbatim record" has stopped. It returns false

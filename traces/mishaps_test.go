@@ -115,6 +115,21 @@ func TestCollectorsUnderALauncherLeaveEachOthersJournalsAlone(t *testing.T) {
 	}
 }
 
+// A collector on another machine may not see this one's locks, so it leaves a claim.
+func TestAJournalIsLeftToTheCollectorThatHasClaimedIt(t *testing.T) {
+	t.Parallel()
+	for claiming, want := range map[string]string{
+		`echo 1 elsewhere > "$claim"`:                                "converted: 1; still being written: 1",
+		`echo $$ $(uname -n) > "$claim"`:                             "converted: 1; still being written: 1",
+		`echo 1 elsewhere > "$claim"; touch -d '1 min ago' "$claim"`: "converted: 2",
+		`sh -c 'echo $$ $(uname -n)' > "$claim"`:                     "converted: 2",
+	} {
+		trace := referenceTrace("v1-journals").Copy(t)
+		claim := strings.TrimSuffix(trace.Glob(t, "journals/*.journal")[0], ".journal") + ".converting"
+		inShell(`claim=$1; `+claiming+`; verbatim collect "$0"`, string(trace), claim).Run(t).RequireOutput(t, want)
+	}
+}
+
 func TestANewSliceNeverTakesTheNumberOfAnother(t *testing.T) {
 	t.Parallel()
 	trace := string(stack.NewTrace(t))
