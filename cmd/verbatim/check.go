@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
-	"github.com/verbatim-hpc/verbatim/capture"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -45,8 +44,7 @@ func checkCommand() *cobra.Command {
 			if following.wanted() {
 				return following.run(command.Context(), arguments[0], &flags)
 			}
-			cleanUpOnInterrupt()
-			trace, release, err := capture.Open(arguments[0])
+			trace, release, err := openTrace(arguments[0])
 			if err != nil {
 				return err
 			}

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
-	"github.com/verbatim-hpc/verbatim/capture"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -29,10 +28,9 @@ func diffCommand() *cobra.Command {
 			if err := out.validate(); err != nil {
 				return err
 			}
-			cleanUpOnInterrupt()
 			var traces [2]*schema.Trace
 			for i, dir := range arguments {
-				trace, release, err := capture.Open(dir)
+				trace, release, err := openTrace(dir)
 				if err != nil {
 					return err
 				}

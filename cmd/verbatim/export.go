@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbatim-hpc/verbatim/analyze/export"
-	"github.com/verbatim-hpc/verbatim/capture"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -37,8 +36,7 @@ func exportCommand() *cobra.Command {
 			if err := out.validate(); err != nil {
 				return err
 			}
-			cleanUpOnInterrupt()
-			trace, release, err := capture.Open(arguments[0])
+			trace, release, err := openTrace(arguments[0])
 			if err != nil {
 				return err
 			}

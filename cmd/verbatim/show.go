@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
-	"github.com/verbatim-hpc/verbatim/capture"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -25,8 +24,7 @@ func showCommand() *cobra.Command {
 		Args:              oneTrace,
 		ValidArgsFunction: completeFolders,
 		RunE: func(command *cobra.Command, arguments []string) error {
-			cleanUpOnInterrupt()
-			trace, release, err := capture.Open(arguments[0])
+			trace, release, err := openTrace(arguments[0])
 			if err != nil {
 				return err
 			}

@@ -9,14 +9,22 @@ import (
 	"syscall"
 
 	"github.com/verbatim-hpc/verbatim/capture"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // exiting is locked for good by the goroutine that ends the process. After a signal, the command thus cannot report
 // the removed temporary files as damage to the trace.
 var exiting sync.Mutex
 
-// cleanUpOnInterrupt is for a command that a signal ends at once. It removes the temporary files of the open traces
-// first, since those can be as large as the traces.
+// openTrace is capture.Open for a command that a signal ends at once. The signal first removes the trace's temporary
+// files, since those can be as large as the trace.
+func openTrace(dir string) (trace *schema.Trace, release func(), err error) {
+	handlingSignals.Do(cleanUpOnInterrupt)
+	return capture.Open(dir)
+}
+
+var handlingSignals sync.Once
+
 func cleanUpOnInterrupt() {
 	// With a handler, a write to a closed pipe returns an error, for standardOutput to act on.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
