@@ -47,5 +47,11 @@ func (q *Queue[T]) Insert(at int, item T) {
 	all[at] = item
 }
 
-// Remove removes the item at an index of All.
-func (q *Queue[T]) Remove(at int) { q.items = slices.Delete(q.items, q.first+at, q.first+at+1) }
+// Remove removes the item at an index of All. Removing the oldest moves no other.
+func (q *Queue[T]) Remove(at int) {
+	if at == 0 {
+		q.Pop()
+		return
+	}
+	q.items = slices.Delete(q.items, q.first+at, q.first+at+1)
+}

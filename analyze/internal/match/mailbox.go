@@ -276,11 +276,7 @@ func (e *Entry[T]) queue() *queue.Queue[*Entry[T]] {
 
 // remove takes an entry out of its channel.
 func (m *Mailbox[T]) remove(e *Entry[T]) {
-	if entries := e.queue(); entries.Front() == e {
-		entries.Pop()
-	} else {
-		entries.Remove(placeOf(entries.All(), e.Serial))
-	}
+	e.queue().Remove(placeOf(e.queue().All(), e.Serial))
 	m.advance(e.channel)
 }
 
