@@ -111,13 +111,108 @@ func TestASendThatIsCancelledLateTakesNoReceive(t *testing.T) {
 	for range enoughToLinger {
 		ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: 1, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
 	}
-	var cancel schema.Event
-	cancel.SetList(schema.RoleRequests, request)
-	ranks[0].write("MPI_Cancel", cancel)
+	ranks[0].cancel(request)
 	exchangeMessages(ranks, enoughToLinger)
-	ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Outcome: schema.OutcomeCancelled, Bytes: -1}}})
+	ranks[0].waitForCancelled(request)
 	report := checkScripted(ranks)
 	if len(report.Findings) > 0 || report.Coverage.Checked != 2*enoughToLinger {
 		t.Errorf("want the later messages checked\n%s", printed(t, report.WriteText))
+	}
+}
+
+// irecv posts a receive with the tag 0.
+func (r *scriptedRank) irecv(source int64) int64 {
+	return r.write("MPI_Irecv", schema.Event{Object: scriptedWorld, Source: source, Recv: bytesAt(0x2000, payload)})
+}
+
+// waitFor completes a receive with a message from rank 0.
+func (r *scriptedRank) waitFor(request int64, data string) {
+	wait := schema.Event{Snapshots: received(data), Completions: completes(len(data))}
+	wait.Snapshots[0].Owner, wait.Completions[0].Request = request, request
+	r.write("MPI_Wait", wait)
+}
+
+func (r *scriptedRank) cancel(request int64) {
+	var cancel schema.Event
+	cancel.SetList(schema.RoleRequests, request)
+	r.write("MPI_Cancel", cancel)
+}
+
+func (r *scriptedRank) waitForCancelled(request int64) {
+	r.write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Outcome: schema.OutcomeCancelled, Bytes: -1}}})
+}
+
+func TestMessagesDoNotPileUpBehindAReceiveThatIsNeverWaitedFor(t *testing.T) {
+	for _, source := range []int64{0, schema.Any} {
+		ranks := scriptedJob(t, 2)
+		ranks[1].irecv(source)
+		ranks[0].sendToOne(payload)
+		exchangeMessages(ranks, backlog)
+		report := checkInFlatMemory(t, ranks)
+		if report.Failed() || report.Coverage.Checked < 2*backlog-2 {
+			t.Errorf("source %d: want the later messages checked\n%s", source, printed(t, report.WriteText))
+		}
+	}
+}
+
+func TestAReceiveThatIsWaitedForLateIsChecked(t *testing.T) {
+	for _, source := range []int64{0, schema.Any} {
+		for _, got := range []string{payload, other} {
+			ranks := scriptedJob(t, 2)
+			request := ranks[1].irecv(source)
+			ranks[0].sendToOne(payload)
+			exchangeMessages(ranks, enoughToLinger)
+			ranks[1].waitFor(request, got)
+			exchangeMessages(ranks, 2)
+			report := checkScripted(ranks)
+			requireErrorOnlyIf(t, got != payload, "wrong-data", report)
+			if report.Coverage.Checked != report.Coverage.Operations {
+				t.Errorf("source %d: want all checked\n%s", source, printed(t, report.WriteText))
+			}
+		}
+	}
+}
+
+func TestAReceiveThatIsCancelledLateTakesNoSend(t *testing.T) {
+	for _, source := range []int64{0, schema.Any} {
+		ranks := scriptedJob(t, 2)
+		request := ranks[1].irecv(source)
+		for range enoughToLinger {
+			ranks[1].write("MPI_Send", schema.Event{Object: scriptedWorld, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
+		}
+		ranks[1].cancel(request)
+		exchangeMessages(ranks, enoughToLinger)
+		ranks[1].waitForCancelled(request)
+		report := checkScripted(ranks)
+		if len(report.Findings) > 0 || report.Coverage.Checked != 2*enoughToLinger {
+			t.Errorf("source %d: want the later messages checked\n%s", source, printed(t, report.WriteText))
+		}
+	}
+}
+
+func TestAFollowerReportsAFaultWhileAWildcardReceiveIsPending(t *testing.T) {
+	for got, want := range map[string]int{"six": 0, "bad": 1} {
+		ranks := scriptedJob(t, 2)
+		ranks[1].irecv(schema.Any)
+		ranks[0].sendToOne(payload)
+		exchangeMessages(ranks, 1)
+		ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: 1, Send: bytesAt(0x1000, "six"), Snapshots: sent("six"), Completions: completes(-1)})
+		receive := receiveFromZero(got)
+		receive.SourceTag, receive.Completions[0].Tag = 1, 1
+		ranks[1].write("MPI_Recv", receive)
+		if found := findingsOfFollower(t, ranks); found != want {
+			t.Errorf("after receiving %q, the follower has %d findings", got, found)
+		}
+	}
+}
+
+func TestASendAndItsReceiveMayBothBeWaitedForLate(t *testing.T) {
+	for _, got := range []string{payload, other} {
+		ranks := scriptedJob(t, 2)
+		send, receive := ranks[0].isendToOne(payload), ranks[1].irecv(0)
+		exchangeMessages(ranks, enoughToLinger)
+		ranks[1].waitFor(receive, got)
+		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: send, Bytes: -1}}})
+		requireErrorOnlyIf(t, got != payload, "wrong-data", checkScripted(ranks))
 	}
 }

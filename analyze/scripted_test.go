@@ -308,26 +308,31 @@ func TestAFollowerReportsAFaultWhileAnUnorderedMessageWaitsForItsPartner(t *test
 		fromItself := receiveFromZero(got)
 		fromItself.Source, fromItself.Completions[0].Source = 1, 1
 		ranks[1].write("MPI_Recv", fromItself)
-		soFar := *ranks[0].now + 2
-		trace, err := schema.Open(finishScripted(ranks))
-		if err != nil {
-			t.Fatal(err)
-		}
-		processes, queues, err := livetest.Read(trace, []int{0, 0}, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		check := analyze.Checker{}.Begin(processes, []int{0, 0}, queues)
-		for _, queue := range queues {
-			queue.Release(soFar)
-		}
-		for range 3 {
-			if _, err := check.Run(true); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if check.Kinds() != want {
-			t.Errorf("after receiving %q, the follower has %d findings", got, check.Kinds())
+		if found := findingsOfFollower(t, ranks); found != want {
+			t.Errorf("after receiving %q, the follower has %d findings", got, found)
 		}
 	}
+}
+
+// findingsOfFollower returns how many findings a follower soon has, while two ranks have not yet finalized.
+func findingsOfFollower(t *testing.T, ranks []*scriptedRank) int {
+	soFar := *ranks[0].now + 2
+	trace, err := schema.Open(finishScripted(ranks))
+	if err != nil {
+		t.Fatal(err)
+	}
+	processes, queues, err := livetest.Read(trace, []int{0, 0}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	check := analyze.Checker{}.Begin(processes, []int{0, 0}, queues)
+	for _, queue := range queues {
+		queue.Release(soFar)
+	}
+	for range 3 {
+		if _, err := check.Run(true); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return check.Kinds()
 }

@@ -84,9 +84,9 @@ type Sink interface {
 	// nil if a matched probe found the message and no receive followed.
 	Post(posting op.Posting)
 	End(posting op.Posting, outcome op.Outcome, message *op.Op)
-	// Linger says that a send is still pending long after later ones have ended, and may never be waited for. It is
-	// called again, with false, if the program then tries to cancel the send.
-	Linger(send op.Posting, lingers bool)
+	// Linger says that a send or a receive without a wildcard is still pending long after later ones have ended, and
+	// may never be waited for. It is called again, with false, if the program then tries to cancel it.
+	Linger(posting op.Posting, lingers bool)
 	// Finish receives any other operation, unless a step has carried a copy of it. Such an operation arrives in an
 	// op.Finish step.
 	Finish(operation *op.Op)

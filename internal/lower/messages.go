@@ -90,7 +90,7 @@ func (r *Rank) startMatched(c *call, q *request) {
 	if q.op.Operation.Takes(schema.RoleMessage) {
 		return // the matched probe has posted it
 	}
-	r.findLingeringSends()
+	r.findLingering()
 	q.send, q.receive = r.postings(q.op)
 	if q.send.Serial != 0 {
 		r.post(c, q.send, q.op.Unordered)
@@ -100,21 +100,29 @@ func (r *Rank) startMatched(c *call, q *request) {
 	}
 }
 
-// findLingeringSends tells the sink of the pending sends that thousands of later ones have outrun.
-func (r *Rank) findLingeringSends() {
-	const sendsPerSweep = 1 << 11
+// findLingering tells the sink of the pending sends and receives that thousands of later ones have outrun.
+func (r *Rank) findLingering() {
+	const messagesPerSweep = 1 << 11
 	t := &r.requests
-	if t.laterSends < max(sendsPerSweep, len(t.overflow)) {
+	if t.laterMessages < max(messagesPerSweep, len(t.overflow)) {
 		return
 	}
 	for _, q := range t.inOrder() {
-		isOld := q.send.Serial != 0 && q.send.Serial <= t.sweptAt
+		isOld := q.op != nil && q.op.Serial <= t.sweptAt
 		if isOld && !q.lingers && !q.cancelling {
-			q.lingers = true
-			r.sink.Linger(q.send, true)
+			r.setLingering(q, true)
 		}
 	}
-	t.sweptAt, t.laterSends = r.serial, 0
+	t.sweptAt, t.laterMessages = r.serial, 0
+}
+
+func (r *Rank) setLingering(q *request, lingers bool) {
+	q.lingers = lingers
+	for _, posting := range [...]op.Posting{q.send, q.receive} {
+		if posting.Serial != 0 && !posting.HasWildcard() {
+			r.sink.Linger(posting, lingers)
+		}
+	}
 }
 
 func (r *Rank) post(c *call, posting op.Posting, unordered bool) {
@@ -218,7 +226,7 @@ func (r *Rank) cancel(c *call) {
 			r.requests.cancelling++
 		}
 		if q.lingers {
-			r.sink.Linger(q.send, false)
+			r.setLingering(q, false)
 		}
 	}
 }
@@ -290,8 +298,8 @@ func (r *Rank) finishMessage(done run) {
 		send.Send = receive.Send
 		send.Send.Op, receive.Send = send, nil
 	}
-	if done.send.Serial > r.requests.sweptAt {
-		r.requests.laterSends++
+	if done.op.Serial > r.requests.sweptAt {
+		r.requests.laterMessages++
 	}
 	if hasSend {
 		r.endPosting(done.send, outcome, send)

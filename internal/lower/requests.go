@@ -45,10 +45,10 @@ type requests struct {
 	overflow   map[int64]*request
 	spare      []*request
 	cancelling int // how many receives have been asked to cancel and have not ended
-	// sweptAt is the rank's serial at the last search for lingering sends. laterSends counts the sends that have both
-	// begun and ended since.
-	sweptAt    int64
-	laterSends int
+	// sweptAt is the rank's serial at the last search for lingering messages. laterMessages counts those that have
+	// both begun and ended since.
+	sweptAt       int64
+	laterMessages int
 }
 
 // newRequest returns an empty request, reusing one that has ended if it can.

@@ -257,8 +257,15 @@ func (r *rank) Post(posting op.Posting) {
 	}
 }
 
-func (r *rank) Linger(send op.Posting, lingers bool) {
-	r.send(sendUpdate{Posting: send, IsLingering: lingers, StopsLingering: !lingers})
+func (r *rank) Linger(posting op.Posting, lingers bool) {
+	switch {
+	case !posting.IsReceive:
+		r.send(sendUpdate{Posting: posting, IsLingering: lingers, StopsLingering: !lingers})
+	case lingers:
+		r.receiver.Linger(posting)
+	default:
+		r.receiver.StopLingering(posting)
+	}
 }
 
 func (r *rank) End(posting op.Posting, outcome op.Outcome, o *op.Op) {

@@ -48,6 +48,12 @@ func (k channelKey) patterns() [3]channelKey {
 	return [...]channelKey{{k.scope, schema.Any, k.tag}, {k.scope, k.from, schema.Any}, {k.scope, schema.Any, schema.Any}}
 }
 
+// overlaps reports whether some message matches both keys, which may have wildcards.
+func (k channelKey) overlaps(other channelKey) bool {
+	agree := func(a, b int64) bool { return a == b || a == schema.Any || b == schema.Any }
+	return k.scope == other.scope && agree(k.from, other.from) && agree(k.tag, other.tag)
+}
+
 type channel[T any] struct {
 	channelKey
 	sends, receives queue.Queue[*Entry[T]]
@@ -123,8 +129,11 @@ func (m *Mailbox[T]) Find(posting op.Posting) *Entry[T] {
 	default:
 		entries = m.channel(key).receives.All()
 	}
-	if at := placeOf(entries, posting.Serial); at < len(entries) && entries[at].Serial == posting.Serial {
-		return entries[at]
+	// A wildcard that was posted anew shares its Serial with another receive.
+	for at := placeOf(entries, posting.Serial); at < len(entries) && entries[at].Serial == posting.Serial; at++ {
+		if entries[at].Posting == posting {
+			return entries[at]
+		}
 	}
 	return nil
 }
@@ -135,7 +144,7 @@ func (m *Mailbox[T]) Resolve(e *Entry[T], outcome op.Outcome) bool {
 	hasEnvelope := outcome.From != schema.Any && outcome.Tag != schema.Any
 	if e.channel == nil && outcome.Happened && hasEnvelope {
 		e.channel = m.channel(channelKey{e.Scope, outcome.From, outcome.Tag})
-		e.channel.receives.Insert(placeOf(e.channel.receives.All(), e.Serial), e)
+		e.channel.receives.Insert(placeOf(e.channel.receives.All(), e.Serial+1), e)
 		m.release(e)
 	}
 	return e.channel != nil
@@ -220,7 +229,7 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 			continue
 		}
 		c.receives.Pop()
-		receive.Uncertain = m.isUncertain(c, receive.Serial)
+		receive.Uncertain = receive.Uncertain || m.isUncertain(c, receive.Serial)
 		if m.Paired != nil {
 			m.Paired(send, receive)
 		}
@@ -276,7 +285,9 @@ func (e *Entry[T]) queue() *queue.Queue[*Entry[T]] {
 
 // remove takes an entry out of its channel.
 func (m *Mailbox[T]) remove(e *Entry[T]) {
-	e.queue().Remove(placeOf(e.queue().All(), e.Serial))
+	entries := e.queue().All()
+	first := placeOf(entries, e.Serial)
+	e.queue().Remove(first + slices.Index(entries[first:], e))
 	m.advance(e.channel)
 }
 

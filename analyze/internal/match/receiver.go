@@ -24,16 +24,21 @@ type Receiver struct {
 	close    func(*op.Op)
 	mailbox  Mailbox[message]
 	arrivals queue.Queue[*Entry[message]] // completed receives that have not been judged, in order of completion
-	// firstOfAnyTag is the Serial of the rank's first receive with a wildcard tag, or 0.
-	firstOfAnyTag int64
+	// overdueArrival is the Serial of the oldest arrival at the last call of JudgeNow.
+	overdueArrival int64
+	// firstOfAnyTag is the Serial of the rank's first receive with a wildcard tag, or 0. lastReceive is that of its
+	// latest receive.
+	firstOfAnyTag, lastReceive int64
 	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
 	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
 	// inDoubt has the channels whose pairs may be off by one, as their leftover sends or receives show.
 	inDoubt   map[channelKey]bool
 	truncated Truncated
-	// lingering has the lingering sends that have left their channels, each with its receive if it has one.
+	// lingering has the lingering sends and receives that have left their channels, each with its partner if it has one.
 	lingering map[op.Posting]pair
+	// withdrawn has the Serials of the pending wildcards that have left the mailbox, by their pattern.
+	withdrawn map[channelKey]map[int64]bool
 
 	judged int // how many pairs have been compared
 	// earlier and recent are rings of the latest pairs: what each sent, and the pair itself if a wildcard tag lets it
@@ -56,6 +61,7 @@ type message struct {
 	// For a receive, send is set once it is paired, and arriving while it waits for its turn in Receiver.arrivals.
 	send     *Entry[message]
 	arriving bool
+	lingers  bool // the mailbox takes it to have ended, though it is pending
 }
 
 type pair struct{ send, receive *Entry[message] }
@@ -87,10 +93,10 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
 	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{},
-		inDoubt: map[channelKey]bool{}, truncated: truncated, lingering: map[op.Posting]pair{}}
+		inDoubt: map[channelKey]bool{}, truncated: truncated, lingering: map[op.Posting]pair{}, withdrawn: map[channelKey]map[int64]bool{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
-		if send.Value.op == nil {
-			r.lingering[send.Posting], receive.Value.arriving = pair{send, receive}, false
+		if send.Value.lingers || receive.Value.lingers {
+			r.setAside(pair{send, receive})
 			return
 		}
 		receive.Value.send = send
@@ -103,18 +109,19 @@ func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, clos
 
 // Post gives a send or a receive its place in the order of matching.
 func (r *Receiver) Post(posting op.Posting) {
-	r.mailbox.Post(posting)
-	if posting.IsReceive && posting.Tag == schema.Any && r.firstOfAnyTag == 0 {
+	e := r.mailbox.Post(posting)
+	if !posting.IsReceive {
+		return
+	}
+	r.lastReceive, e.Uncertain = posting.Serial, r.followsWithdrawn(posting.Envelope)
+	if posting.Tag == schema.Any && r.firstOfAnyTag == 0 {
 		r.firstOfAnyTag = posting.Serial
 	}
 }
 
 // End records how a posted send or receive ended, and judges the pairs that are ready as a result.
 func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
-	if len(r.lingering) > 0 && !posting.IsReceive {
-		r.StopLingering(posting)
-	}
-	e := r.mailbox.Find(posting)
+	e := r.entryToEnd(posting)
 	e.Value.op = o
 	isFromUnrecordedRank := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
 	switch {
@@ -129,8 +136,7 @@ func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	case !r.mailbox.Resolve(e, outcome):
 		r.conclude(o, ifDone(o, op.Ambiguous))
 	case posting.IsReceive:
-		e.Value.arriving = true
-		r.arrivals.Push(e)
+		r.arrive(e)
 	}
 	r.mailbox.End(e, outcome)
 	r.judgeArrivals(maxArrivals)
@@ -151,6 +157,15 @@ func (r *Receiver) conclude(o *op.Op, verdict op.Verdict) {
 	r.close(o)
 }
 
+// arrive adds a completed receive to those that wait for their turn.
+func (r *Receiver) arrive(receive *Entry[message]) {
+	receive.Value.arriving = true
+	r.arrivals.Push(receive)
+	if waiting := r.arrivals.All(); len(waiting) > maxHeldBack {
+		r.withdrawWildcardsBefore(waiting[len(waiting)-1-maxHeldBack])
+	}
+}
+
 // judgeArrivals judges the completed receives in order, as far as they have their sends. If more than limit are
 // waiting, the oldest leave the queue, and are judged whenever they are paired.
 func (r *Receiver) judgeArrivals(limit int) {
@@ -166,6 +181,16 @@ func (r *Receiver) judgeArrivals(limit int) {
 		if wasArriving && isPaired {
 			r.judge(pair{receive.Value.send, receive})
 		}
+	}
+}
+
+// skipOverdueArrival judges the arrivals out of order, if the oldest has lacked its send since the previous call.
+func (r *Receiver) skipOverdueArrival() {
+	if r.arrivals.Len() > 0 && r.arrivals.Front().Serial == r.overdueArrival {
+		r.judgeArrivals(0)
+	}
+	if r.arrivals.Len() > 0 {
+		r.overdueArrival = r.arrivals.Front().Serial
 	}
 }
 

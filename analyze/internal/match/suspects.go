@@ -124,6 +124,7 @@ func (r *Receiver) reportOldSuspects() {
 // JudgeNow reports the suspects that were already there at its previous call, if their pairing is sure. The check of a
 // running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
+	r.skipOverdueArrival()
 	for i := 0; i < len(r.suspects); {
 		s := r.suspects[i]
 		if s.isOverdue && s.isSure() {
