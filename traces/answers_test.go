@@ -42,3 +42,16 @@ func TestAWrongStatusThatTheProgramIgnoresIsNoFault(t *testing.T) {
 	t.Parallel()
 	withOperators(stack.OpenMPI4, "answers", "STATUSES=0").With("answer-wrong-source").RequireClean(t)
 }
+
+func TestAStatusIsCheckedAgainstTheSend(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ fault, scenario, call, says string }{
+		{"answer-short-probe", "probes", "MPI_Probe", "the count in its status"},
+		{"answer-wrong-source", "wildcards", "MPI_Recv", "sent no such message"},
+	} {
+		t.Run(c.fault, func(t *testing.T) {
+			_, trace := stack.Job{Stack: stack.OpenMPI4, Ranks: 3, Source: "programs/messages.c", Args: c.scenario}.With(c.fault).Record(t)
+			trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: c.call, Says: c.says})
+		})
+	}
+}

@@ -84,6 +84,8 @@ type Sink interface {
 	// nil if a matched probe found the message and no receive followed.
 	Post(posting op.Posting)
 	End(posting op.Posting, outcome op.Outcome, message *op.Op)
+	// Probe receives a probe whose place in the order of matching is known. A matched probe is then posted too.
+	Probe(probe op.Probe)
 	// Linger says that a send or a receive without a wildcard is still pending long after later ones have ended, and
 	// may never be waited for. It is called again, with false, if the program then tries to cancel it.
 	Linger(posting op.Posting, lingers bool)

@@ -127,6 +127,9 @@ func (r *Rank) setLingering(q *request, lingers bool) {
 
 func (r *Rank) post(c *call, posting op.Posting, unordered bool) {
 	r.sink.Post(posting)
+	if posting.IsReceive {
+		r.network.lastReceive = posting.Serial
+	}
 	if r.job.IsOrdered() {
 		r.step(&op.Post{At: c.entered, Posting: posting, Unordered: unordered})
 	}
@@ -167,18 +170,44 @@ func (r *Rank) probe(c *call, found *schema.Completion) {
 		return
 	}
 	envelope, valid := ReceiveEnvelope(&comm.Comm, r.process.Rank, found.Source, found.Tag)
-	if !valid || envelope.HasWildcard() {
+	namesMessage := valid && !envelope.HasWildcard()
+	asked := op.Envelope{From: c.event.Source, Tag: c.event.SourceTag}
+	switch statusFits := namesMessage && asked.Accepts(found.Source, found.Tag); {
+	case found.Bytes < 0: // the recorder could not read the status
+	case !statusFits:
+		r.sink.Finish(&op.Op{Call: c.Call, Semantics: mpiSemantics, Status: *found, Notes: []op.Note{{Kind: op.StatusDoesNotFit}}})
+	case !c.unordered:
+		r.passOnProbe(c, envelope, found)
+	}
+	if !namesMessage {
 		r.notePossibleSync(op.MayHaveWaited)
 		return
 	}
 	posting, claims := op.Posting{Envelope: envelope, Serial: r.nextSerial(), IsReceive: true}, c.Operation.Kind != schema.KindProbe
 	if claims {
 		r.post(c, posting, c.unordered)
-		r.network.claim(c.Seq, claim{comm, posting, *found, c.unordered})
+		r.network.claim(c.Seq, claim{c.Call, comm, posting, *found, c.unordered})
 	}
 	if r.job.IsOrdered() {
 		r.step(&op.Await{At: r.now(false), Posting: posting, Outcome: op.Outcome{Happened: true, From: envelope.From, Tag: envelope.Tag},
 			Unordered: c.unordered || r.requests.cancelling > 0, Probes: !claims})
+	}
+}
+
+// probed is what a probe found, and the Serial of the latest receive before it.
+type probed struct {
+	envelope           op.Envelope
+	bytes, lastReceive int64
+}
+
+// passOnProbe gives a probe to the sink, unless it only repeats an earlier one. A program may poll for long without
+// receiving, and each probe is kept until its send has ended.
+func (r *Rank) passOnProbe(c *call, envelope op.Envelope, found *schema.Completion) {
+	n := &r.network
+	slot, this := &n.probed[uint64(envelope.From+3*envelope.Tag)%uint64(len(n.probed))], probed{envelope, found.Bytes, n.lastReceive}
+	if *slot != this {
+		*slot = this
+		r.sink.Probe(op.Probe{Posting: op.Posting{Envelope: envelope, Serial: r.nextSerial(), IsReceive: true}, Call: c.Call, Status: *found})
 	}
 }
 
@@ -191,6 +220,7 @@ func (r *Rank) noteOwnPossibleSync(c *call, kind op.PossibleSyncKind) {
 
 // claim is a message that a matched probe has found, and that is still to be received.
 type claim struct {
+	probe     op.Call
 	comm      *comm
 	posting   op.Posting
 	found     schema.Completion
@@ -212,11 +242,21 @@ func (r *Rank) takeClaim(q *request, seq int64) {
 		return
 	}
 	delete(r.network.claims, seq)
-	q.comm, q.receive = claimed.comm, claimed.posting
+	q.comm, q.receive, q.claim = claimed.comm, claimed.posting, claimed
 	q.op.Serial = claimed.posting.Serial
 	q.op.Source = claimed.found.Source
 	q.op.SourceTag = claimed.found.Tag
 	q.op.Unordered = claimed.unordered
+}
+
+// checkClaimedCount compares the count of a matched probe with that of its receive, if the order of matching does not
+// show which send the probe found.
+func (q *request) checkClaimedCount() {
+	o, found := q.op, &q.claim.found
+	hasBothCounts := o.Succeeded() && o.Status.Bytes >= 0 && found.Bytes >= 0
+	if q.claim.unordered && hasBothCounts && o.Status.Bytes != found.Bytes {
+		o.Notes = append(o.Notes, answerNote(q.claim.probe.Line("the count in its probe's status, in bytes"), o.Summary(), found.Bytes, o.Status.Bytes))
+	}
 }
 
 func (r *Rank) cancel(c *call) {

@@ -17,6 +17,7 @@ type request struct {
 	window     *window
 	inPlace    bool
 	flush      *flush // set if the request stands for a flush, and has no operation
+	claim      claim  // what the matched probe found, for a receive such as MPI_Mrecv
 	run
 }
 
@@ -216,6 +217,7 @@ func (r *Rank) await(c *call, completion *schema.Completion) {
 	case q.byContent != nil:
 		r.endReceiveByContent(q)
 	case o.Kind == op.Message && !o.Semantics.MatchesByContent:
+		q.checkClaimedCount()
 		r.awaitMessage(c, q)
 	case o.Kind == op.Collective:
 		r.leaveCollective(o, completion.Outcome == schema.OutcomeDone || completion.Outcome == schema.OutcomeTruncated)

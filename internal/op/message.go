@@ -30,3 +30,10 @@ type Outcome struct {
 	// From and Tag are those of the message that a receive got, or schema.Any if its status does not tell.
 	From, Tag int64
 }
+
+// Probe is a probe that found a message. Its Posting has the envelope that its status names.
+type Probe struct {
+	Posting
+	Call   Call
+	Status schema.Completion
+}

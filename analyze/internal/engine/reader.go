@@ -248,7 +248,7 @@ func (r *reader) end() {
 	r.collectives.Finish()
 }
 
-// Post implements lower.Sink, and so do Linger, End, Finish, Step and Fail.
+// Post implements lower.Sink, and so do Probe, Linger, End, Finish, Step and Fail.
 func (r *rank) Post(posting op.Posting) {
 	if posting.IsReceive {
 		r.receiver.Post(posting)
@@ -256,6 +256,8 @@ func (r *rank) Post(posting op.Posting) {
 		r.send(sendUpdate{Posting: posting})
 	}
 }
+
+func (r *rank) Probe(probe op.Probe) { r.receiver.Probe(probe) }
 
 func (r *rank) Linger(posting op.Posting, lingers bool) {
 	switch {

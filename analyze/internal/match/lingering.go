@@ -23,6 +23,10 @@ func (r *Receiver) Linger(posting op.Posting) {
 // setAside keeps a pair until its lingering send or receive ends.
 func (r *Receiver) setAside(p pair) {
 	p.receive.Value.arriving = false
+	if p.receive.isProbe {
+		r.probesOfLingering[p.send.Posting] = append(r.probesOfLingering[p.send.Posting], p.receive)
+		return
+	}
 	r.lingering[p.send.Posting], r.lingering[p.receive.Posting] = p, p
 }
 

@@ -60,9 +60,12 @@ type channel[T any] struct {
 	// uncertain is set once it is not known whether some operation took part in matching. All later pairs may then be
 	// off by one.
 	uncertain bool
+	// hasDroppedSend is set if a send has been dropped since the last pair. A probe may have found that one before it was
+	// cancelled.
+	hasDroppedSend bool
 }
 
-// Entry is a send or a receive.
+// Entry is a send, a receive or a probe.
 type Entry[T any] struct {
 	op.Posting
 	Value T
@@ -71,6 +74,7 @@ type Entry[T any] struct {
 
 	// dropped is set if the entry takes no part in matching, and unsure if it may have done so all the same.
 	ended, dropped, unsure bool
+	isProbe                bool          // it is paired like a receive, but leaves the send for the next
 	channel                *channel[T]   // nil for a wildcard that is not resolved
 	holdsBack              []*channel[T] // the channels that wait for this wildcard to be resolved
 }
@@ -111,6 +115,13 @@ func (m *Mailbox[T]) Post(posting op.Posting) *Entry[T] {
 		e.channel.receives.Push(e)
 	}
 	return e
+}
+
+// addProbe adds the entry of a probe that has returned.
+func (m *Mailbox[T]) addProbe(e *Entry[T]) {
+	e.ended, e.isProbe, e.channel = true, true, m.channel(keyOf(e.Envelope))
+	e.channel.receives.Push(e)
+	m.advance(e.channel)
 }
 
 // placeOf returns the index of the first entry whose Serial is at least the given one.
@@ -223,13 +234,19 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 		if c.sends.Len() == 0 || !c.sends.Front().ended {
 			return
 		}
-		send := c.sends.Pop()
+		send := c.sends.Front()
 		if send.dropped {
-			c.uncertain = c.uncertain || send.unsure
+			c.uncertain, c.hasDroppedSend = c.sends.Pop().unsure || c.uncertain, true
 			continue
 		}
 		c.receives.Pop()
 		receive.Uncertain = receive.Uncertain || m.isUncertain(c, receive.Serial)
+		if receive.isProbe {
+			receive.Uncertain = receive.Uncertain || c.hasDroppedSend
+		} else {
+			c.sends.Pop()
+			c.hasDroppedSend = false
+		}
 		if m.Paired != nil {
 			m.Paired(send, receive)
 		}

@@ -17,6 +17,7 @@ import (
 //     sender's trace has been read.
 //  3. A pair whose data differs is held back as a suspect, because later pairs may show that messages were swapped
 //     (suspects.go).
+//  4. The statuses of probes and of wildcard receives are compared with what was sent (statuses.go).
 type Receiver struct {
 	process *op.Process
 	rules   rules.Pass
@@ -48,6 +49,11 @@ type Receiver struct {
 	suspects []*suspect
 	// uncompared has the latest sends whose data no receive was shown to have, and that a suspect may have got.
 	uncompared []uncomparedSend
+
+	wrongProbes []wrongProbe
+	// probesOfLingering has the probes that found a lingering send, by its posting.
+	probesOfLingering map[op.Posting][]*Entry[message]
+	spareProbes       []*Entry[message]
 }
 
 const (
@@ -62,6 +68,8 @@ type message struct {
 	send     *Entry[message]
 	arriving bool
 	lingers  bool // the mailbox takes it to have ended, though it is pending
+	// isMiscounted is set for a send if a probe gave a wrong count for it.
+	isMiscounted bool
 }
 
 type pair struct{ send, receive *Entry[message] }
@@ -93,7 +101,8 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
 	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{},
-		inDoubt: map[channelKey]bool{}, truncated: truncated, lingering: map[op.Posting]pair{}, withdrawn: map[channelKey]map[int64]bool{}}
+		inDoubt: map[channelKey]bool{}, truncated: truncated, lingering: map[op.Posting]pair{}, withdrawn: map[channelKey]map[int64]bool{},
+		probesOfLingering: map[op.Posting][]*Entry[message]{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
 		if send.Value.lingers || receive.Value.lingers {
 			r.setAside(pair{send, receive})
@@ -123,6 +132,9 @@ func (r *Receiver) Post(posting op.Posting) {
 func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	e := r.entryToEnd(posting)
 	e.Value.op = o
+	if len(r.probesOfLingering) > 0 {
+		r.judgeProbesOfLingering(e, outcome)
+	}
 	isFromUnrecordedRank := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
 	switch {
 	case !outcome.Happened:
@@ -180,6 +192,9 @@ func (r *Receiver) judgeArrivals(limit int) {
 		receive.Value.arriving = false
 		if wasArriving && isPaired {
 			r.judge(pair{receive.Value.send, receive})
+			if receive.isProbe {
+				r.spareProbes = append(r.spareProbes, receive)
+			}
 		}
 	}
 }
@@ -217,6 +232,13 @@ func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 }
 
 func (r *Receiver) judge(p pair) {
+	if p.receive.isProbe {
+		r.judgeProbe(p)
+		return
+	}
+	if len(r.wrongProbes) > 0 {
+		r.reviewWrongProbes(p)
+	}
 	send, receive := p.send.Value.op, p.receive.Value.op
 	if receive == nil {
 		r.noteUncompared(p.send)
@@ -224,6 +246,9 @@ func (r *Receiver) judge(p pair) {
 		return
 	}
 	t := p.transfer()
+	if p.send.Value.isMiscounted && t.From.Size > t.To.Size {
+		receive.Faulted = true // the program may have sized its buffer by the probe, which has the finding
+	}
 	sizesDiffer := t.From.Size != t.To.Size && !t.From.Unknown && !t.To.Unknown
 	switch {
 	case r.outOfStep[receive.Scope]:
@@ -292,6 +317,7 @@ func (r *Receiver) checkOvertaking(p pair) {
 // Finish judges what is left once all ranks have ended.
 func (r *Receiver) Finish() {
 	r.judgeArrivals(0)
+	r.checkEnvelopes()
 	for entries, uncertain := range r.mailbox.Unpaired {
 		for _, e := range entries {
 			r.concludeUnpaired(e, uncertain)
@@ -302,10 +328,16 @@ func (r *Receiver) Finish() {
 		mayLackItsSend := s.receive.Uncertain && !op.IsWhole(s.send.Value.op.Process.Process)
 		r.reportSuspect(0, r.inDoubt[keyOf(s.send.Envelope)] || mayLackItsSend)
 	}
+	for len(r.wrongProbes) > 0 {
+		r.reportOldestProbe()
+	}
 }
 
 // concludeUnpaired concludes a send or a receive that will never be paired. uncertain is that of its channel.
 func (r *Receiver) concludeUnpaired(e *Entry[message], uncertain bool) {
+	if e.isProbe {
+		return
+	}
 	o, peer := e.Value.op, r.process
 	if e.IsReceive {
 		peer = r.process.Job.Process(e.channel.from)
@@ -313,7 +345,7 @@ func (r *Receiver) concludeUnpaired(e *Entry[message], uncertain bool) {
 		r.noteUncompared(e)
 	}
 	// If a send is missing from the trace, the channel's earlier pairs may be off by one too.
-	lacksSend := e.IsReceive && o != nil && o.Succeeded()
+	lacksSend := gotMessage(e)
 	if uncertain || lacksSend {
 		r.inDoubt[e.channel.channelKey] = true
 	}
@@ -324,6 +356,11 @@ func (r *Receiver) concludeUnpaired(e *Entry[message], uncertain bool) {
 	default:
 		r.conclude(o, unpaired(op.IsWhole(peer.Process)))
 	}
+}
+
+// gotMessage reports whether an entry is a receive that succeeded.
+func gotMessage(e *Entry[message]) bool {
+	return e.IsReceive && e.Value.op != nil && e.Value.op.Succeeded()
 }
 
 // unpaired returns the verdict on a send or a receive that has no partner.

@@ -125,6 +125,7 @@ func (r *Receiver) reportOldSuspects() {
 // running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
 	r.skipOverdueArrival()
+	r.reportOverdueProbes()
 	for i := 0; i < len(r.suspects); {
 		s := r.suspects[i]
 		if s.isOverdue && s.isSure() {

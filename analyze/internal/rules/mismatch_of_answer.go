@@ -66,6 +66,13 @@ func (p Pass) WrongCount(access FileAccess, got, least, most int64) {
 	p.Report(access.Op, finding)
 }
 
+// WrongCountOfProbe reports a probe whose status has another byte count than the send that it found.
+func (p Pass) WrongCountOfProbe(send, probe *op.Op) {
+	finding := wrongAnswer("the count in its status, in bytes", strconv.FormatInt(probe.Status.Bytes, 10), strconv.FormatInt(send.Send.Size, 10))
+	finding.Lines = []op.Line{send.Summary()}
+	p.reportAnswer(probe.Call, finding)
+}
+
 // WrongSize reports a file size that is outside the range from least to most. The lines, if any, introduce a write that
 // extends past the size that the library gave.
 func (p Pass) WrongSize(call op.Call, path string, got, least, most int64, lines []op.Line) {

@@ -64,6 +64,29 @@ func wrongStatus(o *op.Op) *ledger.Finding {
 	return finding
 }
 
+// statusWithoutSend returns the finding for a status that fits its call, but no message that was sent.
+func statusWithoutSend(o *op.Op) *ledger.Finding {
+	finding := wrongStatus(o)
+	finding.Message = "returned a status that fits no message"
+	finding.Explanation += ", but that rank sent no such message that was left to receive"
+	return finding
+}
+
+// WrongEnvelope reports a receive that has the data of a send, and whose status names another source or tag.
+func (p Pass) WrongEnvelope(send, receive *op.Op) {
+	finding := statusWithoutSend(receive)
+	finding.Explanation += "; its data is that of the send above"
+	finding.Lines = linesOfTransfer(send, receive)
+	p.Report(receive, finding)
+}
+
+// ProbeWithoutSend reports a probe that found a message which was not sent.
+func (p Pass) ProbeWithoutSend(probe *op.Op) {
+	finding := statusWithoutSend(probe)
+	finding.Call = probe.Call
+	p.ReportCall(finding)
+}
+
 func neverArrived() *ledger.Finding {
 	return wrongData.accuse("missing", "never arrived", "the target still holds what it held before")
 }

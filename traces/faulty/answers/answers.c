@@ -60,3 +60,12 @@ int MPI_Recv(void *values, int count, MPI_Datatype type, int source, int tag, MP
         status->MPI_SOURCE = 1;
     return result;
 }
+
+int MPI_Probe(int source, int tag, MPI_Comm comm, MPI_Status *status) {
+    int result = PMPI_Probe(source, tag, comm, status), bytes;
+    if (fault_is("answer-short-probe") && status != MPI_STATUS_IGNORE) {
+        PMPI_Get_count(status, MPI_BYTE, &bytes);
+        PMPI_Status_set_elements(status, MPI_BYTE, bytes / 2);
+    }
+    return result;
+}
