@@ -128,8 +128,11 @@ static void run_under_mpi(const struct suite *suite, const char *runtime) {
     static const struct memory host[] = {{KIND_HOST, false}, {KIND_HOST, true}};
     static const struct memory gpu[] = {{KIND_DEVICE, false}, {KIND_MANAGED, false}, {KIND_PINNED, false}};
     bool on_host = strcmp(runtime, "host") == 0;
-    if (!on_host)
-        memory_use_gpu(strcmp(runtime, "cuda") == 0 ? GPU_CUDA : GPU_HIP, local_rank());
+    if (!on_host) {
+        memory_load_gpu(strcmp(runtime, "cuda") == 0 ? GPU_CUDA : GPU_HIP);
+        int ordinal = local_rank();
+        memory_use_gpu(ordinal, ordinal, ordinal);
+    }
     int own_rank, size;
     MPI(Init, NULL, NULL);
     world = HANDLE(COMM_WORLD);
