@@ -123,13 +123,7 @@ func representation(of schema.Representation) plan.Arg {
 }
 
 func fileMode(mode schema.FileMode) plan.Arg {
-	var bits []plan.Arg
-	for i, name := range []string{"CREATE", "RDONLY", "WRONLY", "RDWR", "DELETE_ON_CLOSE", "UNIQUE_OPEN", "EXCL", "APPEND", "SEQUENTIAL"} {
-		if mode&(schema.ModeCreate<<i) != 0 {
-			bits = append(bits, plan.Constant("MPI_MODE_"+name))
-		}
-	}
-	return union(bits...)
+	return modes(mode, schema.ModeCreate, "CREATE", "RDONLY", "WRONLY", "RDWR", "DELETE_ON_CLOSE", "UNIQUE_OPEN", "EXCL", "APPEND", "SEQUENTIAL")
 }
 
 // convert plans MPI_Pack_external or MPI_Unpack_external, at position 0 of a packed buffer of exactly the needed size.

@@ -43,7 +43,7 @@ func (r *rank) mpiArgument(op *script.Op, param schema.Param) plan.Arg {
 	case schema.RoleOp:
 		return r.operator(op.Operator)
 	case schema.RoleAssert:
-		return assertions(op.Flags)
+		return modes(op.Flags, schema.FlagNoCheck, "NOCHECK", "NOSTORE", "NOPUT", "NOPRECEDE", "NOSUCCEED")
 	case schema.RoleLockType:
 		if op.Flags&schema.FlagExclusive != 0 {
 			return plan.Constant("MPI_LOCK_EXCLUSIVE")
@@ -298,14 +298,16 @@ func peerArgument(peer int64) plan.Arg {
 	return plan.Number(peer)
 }
 
-func assertions(flags schema.Flags) plan.Arg {
-	union := plan.Arg{Kind: plan.ArgUnion}
-	for i, name := range []string{"NOCHECK", "NOSTORE", "NOPUT", "NOPRECEDE", "NOSUCCEED"} {
-		if flags&(schema.FlagNoCheck<<i) != 0 {
-			union.Items = append(union.Items, plan.Constant("MPI_MODE_"+name))
+// modes returns the union of MPI's mode constants whose bits are set. The names are those of consecutive bits from
+// first on.
+func modes[Bits schema.Flags | schema.FileMode](set, first Bits, names ...string) plan.Arg {
+	var constants []plan.Arg
+	for i, name := range names {
+		if set&(first<<i) != 0 {
+			constants = append(constants, plan.Constant("MPI_MODE_"+name))
 		}
 	}
-	return union
+	return union(constants...)
 }
 
 func (r *rank) operator(operator schema.Operator) plan.Arg {
@@ -331,17 +333,10 @@ func (r *rank) displacement(op *script.Op) plan.Arg {
 	if !op.Exposure.Made.Op.Is(schema.KindAttach) {
 		return plan.Number(op.Displacement)
 	}
-	return plan.Arg{Kind: plan.ArgValue, Variable: r.remoteAddress(op, remoteClass, sharingInMPI), Number: op.Displacement - op.Exposure.Start}
-}
-
-// remoteAddress returns the variable that holds the target's address of the accessed memory, and fetches it on first
-// use.
-func (r *rank) remoteAddress(op *script.Op, class *plan.Class, support string) *plan.Variable {
 	if r.remote[op.Exposure] == nil {
-		r.remote[op.Exposure] = r.newVariable(class)
-		result := plan.Value(r.remote[op.Exposure])
-		call := r.helper("learn_address", plan.Number(int64(op.TargetRank)), plan.Number(op.Exposure.Number))
-		call.Result, call.Support = &result, support
+		r.remote[op.Exposure] = r.newVariable(remoteClass)
+		learn := r.helper("learn_address", plan.Number(int64(op.TargetRank)), plan.Number(op.Exposure.Number))
+		assignResult(learn, r.remote[op.Exposure]).Support = sharingInMPI
 	}
-	return r.remote[op.Exposure]
+	return plan.Arg{Kind: plan.ArgValue, Variable: r.remote[op.Exposure], Number: op.Displacement - op.Exposure.Start}
 }

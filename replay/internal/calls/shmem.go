@@ -119,33 +119,30 @@ func assignResult(call *plan.Call, variable *plan.Variable) *plan.Call {
 }
 
 func (r *rank) startSHMEM() {
-	if l := r.library(); l == openSHMEM {
-		r.shmem("init")
-		assignResult(r.shmem("my_pe"), RankVariable)
-		assignResult(r.shmem("n_pes"), sizeVariable)
-		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), plan.Number(int64(len(r.Ranks)))).Support = r.requireRanks()
+	if r.library() == openSHMEM {
+		r.initSHMEM()
 	} else if !r.layers[schema.LayerMPI] {
 		r.startProcesses()
 	}
 }
 
-func (r *rank) requireRanks() string {
-	if r.layers[schema.LayerMPI] {
-		return requireRanksInMPI
+func (r *rank) initSHMEM() {
+	r.shmem("init")
+	assignResult(r.shmem("my_pe"), RankVariable)
+	assignResult(r.shmem("n_pes"), sizeVariable)
+	support := requireRanksInMPI
+	if !r.layers[schema.LayerMPI] {
+		support = strings.Replace(support, "MPI_Finalize", r.library().prefix+"finalize", 1)
 	}
-	return strings.Replace(requireRanksInMPI, "MPI_Finalize", r.library().prefix+"finalize", 1)
+	r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), plan.Number(int64(len(r.Ranks)))).Support = support
 }
 
 func (r *rank) beginSHMEM() {
-	size := plan.Number(int64(len(r.Ranks)))
 	switch r.library() {
 	case nvSHMEM:
-		r.helper("start_nvshmem", size).Support = startNVSHMEM
+		r.helper("start_nvshmem", plan.Number(int64(len(r.Ranks)))).Support = startNVSHMEM
 	case rocSHMEM:
-		r.shmem("init")
-		assignResult(r.shmem("my_pe"), RankVariable)
-		assignResult(r.shmem("n_pes"), sizeVariable)
-		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), size).Support = r.requireRanks()
+		r.initSHMEM()
 	}
 	r.placeStatics()
 	clearsStatics := r.IsSubset && len(r.globals) > 0
@@ -224,15 +221,13 @@ func (r *rank) makeTeams() {
 }
 
 func (r *rank) stopSHMEM() {
-	switch r.library() {
-	case openSHMEM:
-		r.shmem("finalize")
-	case rocSHMEM:
+	if r.library() != openSHMEM {
 		r.helper("await_gpu").Support = awaitGPU
-		r.shmem("finalize")
-	default:
-		r.helper("await_gpu").Support = awaitGPU
+	}
+	if r.library() == nvSHMEM {
 		r.call("nvshmemx_hostlib_finalize")
+	} else {
+		r.shmem("finalize")
 	}
 }
 

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/verbatim-hpc/verbatim/internal/lower"
@@ -69,18 +70,23 @@ func (o *Op) Neighbours() (to, from []int64) {
 	return all, all
 }
 
-// collective lowers MPI's collective communication calls.
-func (r *rank) collective(op *Op) error {
-	if err := r.setObject(op, ClassComm); err != nil {
-		return err
-	}
+// checkRoot validates the root of a collective call. A call that takes none gets a Peer of 0.
+func checkRoot(op *Op) error {
 	isInRootsGroup := op.Group.IsInter() && (op.Peer == schema.NoPeer || op.Peer == schema.ThisRoot)
 	if !op.Operation.Takes(schema.RolePeer) {
 		op.Peer = 0
 	} else if !isPeer(op, op.Peer) && !isInRootsGroup {
 		return errNoSuchRank
 	}
-	err := checkOperator(op)
+	return nil
+}
+
+// collective lowers MPI's collective communication calls.
+func (r *rank) collective(op *Op) error {
+	if err := r.setObject(op, ClassComm); err != nil {
+		return err
+	}
+	err := cmp.Or(checkRoot(op), checkOperator(op))
 	if err == nil && op.Reduces() {
 		err = r.setOperands(op)
 	} else if err == nil {
@@ -208,15 +214,7 @@ func (r *rank) setOperands(op *Op) (err error) {
 	} else {
 		op.Flags = 0
 	}
-	if sends > 0 {
-		op.Send, err = r.buffer(op, send, 1)
-		if err != nil {
-			return err
-		}
-	}
-	if receives > 0 {
-		op.Recv, err = r.buffer(op, recv, 1)
-	}
+	err = r.setBuffers(op, send, recv, sends > 0, receives > 0)
 	// The first rank gets nothing from an exclusive scan, but a library may still write there.
 	getsNothing := op.Operation.Variant == schema.VariantExscan && group.Rank == 0
 	if err == nil && getsNothing && op.Flags == 0 {

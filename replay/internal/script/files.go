@@ -141,14 +141,10 @@ func (r *rank) fileOpenedBy(op *Op, path string) *File {
 	return o.file
 }
 
-func (r *rank) accessFile(op *Op) (err error) {
+func (r *rank) accessFile(op *Op) error {
 	c := r.call
-	if op.Operation.Takes(schema.RoleSendBuffer) {
-		op.Send, err = r.buffer(op, c.Send, 1)
-	} else {
-		op.Recv, err = r.buffer(op, c.Recv, 1)
-	}
-	if err != nil {
+	writes := op.Operation.Takes(schema.RoleSendBuffer)
+	if err := r.setBuffers(op, c.Send, c.Recv, writes, !writes); err != nil {
 		return err
 	} else if op.Displacement < 0 || saturatingProduct(op.Displacement, op.View.Unit.Layout.Size) > maxFileOffset {
 		return errImpossibleOffset

@@ -6,17 +6,12 @@ import (
 
 // convert lowers MPI_Pack_external and MPI_Unpack_external. The packed buffer's size is passed to the library as
 // exactly the size that the replay allocates, so the library cannot overrun it.
-func (r *rank) convert(op *Op) (err error) {
+func (r *rank) convert(op *Op) error {
 	if r.call.Send.Segments == 0 || r.call.Recv.Segments == 0 {
 		return ErrUnmodelled // the data representation is user-defined, or the trace has format 1
 	}
 	op.Flags = 0
-	op.Send, err = r.buffer(op, r.call.Send, 1)
-	if err != nil {
-		return err
-	}
-	op.Recv, err = r.buffer(op, r.call.Recv, 1)
-	if err != nil {
+	if err := r.setBuffers(op, r.call.Send, r.call.Recv, true, true); err != nil {
 		return err
 	} else if _, packed := op.Converted(); packed.Type.Layout.Extent != 1 || packed.Type.Layout.Size != 1 {
 		return errImpossibleBuffer
@@ -25,7 +20,7 @@ func (r *rank) convert(op *Op) (err error) {
 	return nil
 }
 
-// Converted returns the two buffers of a conversion.
+// Converted returns the two buffers of a call that packs or unpacks.
 func (o *Op) Converted() (typed, packed *Buffer) {
 	if o.Operation.Variant == schema.VariantUnpack {
 		return o.Recv, o.Send
@@ -59,7 +54,7 @@ func (r *rank) createOperator(op *Op) error {
 }
 
 // local lowers MPI_Pack, MPI_Unpack and MPI_Reduce_local.
-func (r *rank) local(op *Op) (err error) {
+func (r *rank) local(op *Op) error {
 	send, recv := r.call.Send, r.call.Recv
 	op.Flags = 0
 	if op.Operation.Variant == schema.VariantReduce {
@@ -67,12 +62,7 @@ func (r *rank) local(op *Op) (err error) {
 	} else if err := r.setObject(op, ClassComm); err != nil {
 		return err
 	}
-	op.Send, err = r.buffer(op, send, 1)
-	if err != nil {
-		return err
-	}
-	op.Recv, err = r.buffer(op, recv, 1)
-	if err != nil {
+	if err := r.setBuffers(op, send, recv, true, true); err != nil {
 		return err
 	}
 	r.chooseFills(op, op.Seq)
@@ -80,10 +70,7 @@ func (r *rank) local(op *Op) (err error) {
 		r.chooseFill(op.Recv, r.payloadOffsets(op.Recv, op.Seq, schema.SideCompare, isInitialSnapshot))
 		return checkOperator(op)
 	}
-	packed := op.Recv
-	if op.Operation.Variant == schema.VariantUnpack {
-		packed = op.Send
-	}
+	_, packed := op.Converted()
 	packsBytes := packed.Type.Name == Bytes.Name && packed.Type.Layout.Extent == 1 && op.Send.Size() == op.Recv.Size()
 	if position := op.Args.First(schema.RolePosition); position < 0 || position > MaxBuffer || !packsBytes {
 		return errImpossibleBuffer

@@ -20,6 +20,17 @@ func (r *rank) buffer(op *Op, recorded schema.Buffer, segments int64) (_ *Buffer
 	return buffer, r.locateBuffer(op, buffer)
 }
 
+// setBuffers sets an operation's source and destination, as far as it has them.
+func (r *rank) setBuffers(op *Op, send, recv schema.Buffer, sends, receives bool) (err error) {
+	if sends {
+		op.Send, err = r.buffer(op, send, 1)
+	}
+	if receives && err == nil {
+		op.Recv, err = r.buffer(op, recv, 1)
+	}
+	return err
+}
+
 func isPeer(op *Op, peer int64) bool {
 	_, valid := op.Group.Peer(peer)
 	return valid
@@ -87,7 +98,7 @@ func (r *rank) message(op *Op) (err error) {
 	return nil
 }
 
-func (r *rank) setMessageBuffers(op *Op) (err error) {
+func (r *rank) setMessageBuffers(op *Op) error {
 	send, recv := r.call.Send, r.call.Recv
 	op.Flags = 0
 	if op.Operation.Variant == schema.VariantReplace {
@@ -104,16 +115,7 @@ func (r *rank) setMessageBuffers(op *Op) (err error) {
 			return errUnsupported
 		}
 	}
-	if op.Peer != schema.NoPeer {
-		op.Send, err = r.buffer(op, send, 1)
-		if err != nil {
-			return err
-		}
-	}
-	if op.Source != schema.NoPeer {
-		op.Recv, err = r.buffer(op, recv, 1)
-	}
-	return err
+	return r.setBuffers(op, send, recv, op.Peer != schema.NoPeer, op.Source != schema.NoPeer)
 }
 
 func (c *call) completionOf(seq int64) (schema.Completion, bool) {
@@ -131,7 +133,7 @@ func (r *rank) resolveWildcards(op *Op) {
 	isWildcard := op.Source == schema.Any || op.Source >= 0 && op.SourceTag == schema.Any
 	outcome, known := r.call.completionOf(op.Seq)
 	if !known && (isWildcard || r.cancels[r.index]) {
-		outcome, known = r.outcome(op.Seq)
+		outcome, known = r.outcome(op)
 	}
 	switch {
 	case !known:

@@ -218,10 +218,8 @@ func (r *rank) collectiveInNCCL(op *Op) (err error) {
 	case !slices.Contains(NCCLOperators, op.Operator):
 		return errors.New("replay has no pre-multiplied sums")
 	}
-	if !op.Operation.Takes(schema.RolePeer) {
-		op.Peer = 0
-	} else if !isPeer(op, op.Peer) {
-		return errNoSuchRank
+	if err := checkRoot(op); err != nil {
+		return err
 	}
 	sends, receives := segments(op)
 	count := c.Recv.Count

@@ -42,7 +42,7 @@ func (r *rank) start(op *Op) error {
 		r.chooseFills(run, seq)
 		// A partitioned send gets its data from the survey; see markReady.
 		if run.Is(schema.KindPartitioned) && run.Send != nil {
-			if later, known := r.outcomeOfRun(run); known {
+			if later, known := r.outcome(run); known {
 				r.chooseFill(run.Send, []int64{later.Source})
 			}
 		}
@@ -98,7 +98,7 @@ func (r *rank) resolveRun(run *Op) error {
 	if !run.Is(schema.KindMessage) {
 		return nil
 	}
-	outcome, known := r.outcomeOfRun(run)
+	outcome, known := r.outcome(run)
 	if !known {
 		return nil
 	}
@@ -212,10 +212,11 @@ func (r *rank) markReady(op *Op) error {
 			return errors.New("it names a partition that does not exist")
 		}
 	}
-	// The trace has the send buffer with the last partition, but a replay must store it before the first.
-	if run := request.activeOp; run.Send != nil {
+	// The trace has the send buffer with the last partition, but a replay must store it before the first. The
+	// Source field of the run's outcome keeps where the payloads hold it.
+	if run := request.activeOp; r.surveying && run.Send != nil {
 		if data := r.payloadOffsets(run.Send, run.Seq, schema.SideSend, isInitialSnapshot); data != nil {
-			r.keepSourceOffset(run, data[0])
+			r.keepOutcome(run, schema.Completion{Source: data[0]})
 		}
 	}
 	tieToRequest(op, request.activeOp)

@@ -34,10 +34,8 @@ func (r *rank) collectiveInSHMEM(op *Op) error {
 		return unknown("a team")
 	}
 	op.Operator = operation.Operator
-	if !operation.Takes(schema.RolePeer) {
-		op.Peer = 0
-	} else if !isPeer(op, op.Peer) {
-		return errNoSuchRank
+	if err := checkRoot(op); err != nil {
+		return err
 	}
 	scratch := op.Args[schema.RoleScratch]
 	for ; len(scratch) >= 3; scratch = scratch[3:] {

@@ -73,43 +73,30 @@ func (f *surveyResults) open(scratch string, processes []*schema.Process) (err e
 	return os.Remove(f.outcomes.Name())
 }
 
-func (r *rank) outcomeAt(seq int64) int64 {
-	return (r.firstRows[r.index] + min(max(seq, 0), r.process.Rows.Events)) * outcomeSize
-}
-
-// outcomeOfRunAt returns the offset of a run's row. The ranks' rows alternate, since their numbers of runs are unknown.
-func (r *rank) outcomeOfRunAt(run *Op) int64 {
+// outcomeOffset returns the offset of an operation's or a run's row. The ranks' rows for runs alternate, since their
+// numbers of runs are unknown.
+func (r *rank) outcomeOffset(op *Op) int64 {
+	if op.runNumber == 0 {
+		return (r.firstRows[r.index] + min(max(op.Seq, 0), r.process.Rows.Events)) * outcomeSize
+	}
 	ranks := int64(len(r.Processes))
-	return (r.firstRows[ranks] + run.runNumber*ranks + int64(r.index)) * outcomeSize
+	return (r.firstRows[ranks] + op.runNumber*ranks + int64(r.index)) * outcomeSize
 }
 
 // keepOutcome records how an operation or a run completed.
 func (r *rank) keepOutcome(op *Op, completion schema.Completion) {
-	offset := r.outcomeAt(completion.Request)
-	if op.runNumber != 0 {
-		offset = r.outcomeOfRunAt(op)
-	}
 	row, _ := binary.Append(nil, binary.LittleEndian, []int64{int64(completion.Outcome) + 1, completion.Source, completion.Tag})
-	_, err := r.outcomes.WriteAt(row, offset)
+	_, err := r.outcomes.WriteAt(row, r.outcomeOffset(op))
 	r.fail(err)
 }
 
-// outcome returns how the request created by a call will complete, if the survey recorded that.
-func (r *rank) outcome(seq int64) (completion schema.Completion, known bool) {
-	return r.readOutcome(r.outcomeAt(seq))
-}
-
-// outcomeOfRun returns how a run of a persistent request will complete, if the survey recorded that.
-func (r *rank) outcomeOfRun(run *Op) (completion schema.Completion, known bool) {
-	return r.readOutcome(r.outcomeOfRunAt(run))
-}
-
-func (r *rank) readOutcome(offset int64) (completion schema.Completion, known bool) {
+// outcome returns how an operation or a run will complete, if the survey recorded that.
+func (r *rank) outcome(op *Op) (completion schema.Completion, known bool) {
 	var row [outcomeSize]byte
 	if r.surveying {
 		return completion, false
 	}
-	if _, err := r.outcomes.ReadAt(row[:], offset); !errors.Is(err, io.EOF) {
+	if _, err := r.outcomes.ReadAt(row[:], r.outcomeOffset(op)); !errors.Is(err, io.EOF) {
 		r.fail(err)
 	}
 	field := func(i int) int64 { return int64(binary.LittleEndian.Uint64(row[8*i:])) }
@@ -160,13 +147,5 @@ func (p *pass) findUnmatched() {
 		for _, one := range queue.sends {
 			p.unmatched[one] = true
 		}
-	}
-}
-
-// keepSourceOffset records where the payloads hold the send buffer of an earlier MPI_Start, whose own event lacks it.
-// The offset is kept in the Source field of the run's outcome.
-func (r *rank) keepSourceOffset(run *Op, source int64) {
-	if r.surveying {
-		r.keepOutcome(run, schema.Completion{Source: source})
 	}
 }

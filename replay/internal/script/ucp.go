@@ -222,7 +222,7 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 		if err != nil {
 			return err
 		}
-		outcome, known := r.outcome(op.Seq)
+		outcome, known := r.outcome(op)
 		tookMessage := known && (outcome.Outcome == schema.OutcomeDone || outcome.Outcome == schema.OutcomeTruncated)
 		if !r.surveying && !tookMessage {
 			return errOmitted
@@ -257,7 +257,7 @@ func (r *rank) stream(op *Op) (err error) {
 	if err != nil || r.surveying {
 		return err
 	}
-	outcome, known := r.outcome(op.Seq)
+	outcome, known := r.outcome(op)
 	if taken := outcome.Source; !known || outcome.Outcome != schema.OutcomeDone || taken <= 0 {
 		return errOmitted
 	} else if taken > op.Recv.Size() || taken < op.Recv.Size() && op.Recv.Type != Bytes {

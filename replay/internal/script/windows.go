@@ -209,17 +209,10 @@ func (r *rank) setAccessBuffers(op *Op) (err error) {
 	if c.Operation.Takes(schema.RoleCompare) {
 		op.Operator, op.Compare = schema.OperatorCompareSwap, r.giveMadeUpAddress(&Buffer{Segment: target, Repeat: 1})
 	}
-	if c.Operation.Takes(schema.RoleSendBuffer) && (op.Operator != schema.OperatorNoOp || !c.Operation.Takes(schema.RoleRecvBuffer)) {
-		op.Send, err = r.buffer(op, send, 1)
-		if err != nil {
-			return err
-		}
-	}
-	if c.Operation.Takes(schema.RoleRecvBuffer) {
-		op.Recv, err = r.buffer(op, recv, 1)
-		if err != nil {
-			return err
-		}
+	fetches := c.Operation.Takes(schema.RoleRecvBuffer)
+	sends := c.Operation.Takes(schema.RoleSendBuffer) && (op.Operator != schema.OperatorNoOp || !fetches)
+	if err := r.setBuffers(op, send, recv, sends, fetches); err != nil {
+		return err
 	}
 	sourceFits, resultFits := op.Send == nil || op.Send.Size() == target.Size(), op.Recv == nil || op.Recv.Size() >= target.Size()
 	if !sourceFits || !resultFits {
