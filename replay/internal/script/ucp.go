@@ -137,8 +137,8 @@ func (r *rank) openInUCP(op *Op) error {
 	return errOmitted
 }
 
-// defineEndpoint emits a ucp_ep_create that connects by worker address, however the job connected. For a reply endpoint,
-// UCP returns the one that it has already made to the sender of the request.
+// defineEndpoint emits a ucp_ep_create that connects by worker address, however the job connected. UCP takes an
+// endpoint to the sender of a request for the reply endpoint, as it pairs the endpoints of any two workers.
 func (r *rank) defineEndpoint(definition *schema.Event) {
 	op := r.newOp(schema.Lookup("ucp_ep_create"))
 	if r.onWorker(op, definition.Object) != nil {
