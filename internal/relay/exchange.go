@@ -102,17 +102,19 @@ func (r *Relay) send(state byte, messages [][]byte) error {
 	if messages == nil {
 		messages = make([][]byte, r.count)
 	}
-	var lengths []byte
+	var lengths, header []byte
+	r.writer.Reset(io.NewOffsetWriter(r.outbox, 0))
 	for _, message := range messages {
 		lengths = binary.NativeEndian.AppendUint32(lengths, uint32(frameHeader+len(message)))
+		header = append(binary.NativeEndian.AppendUint32(header[:0], checksumOf(state, message)), state)
+		// A bufio.Writer keeps its first error for Flush.
+		_, _ = r.writer.Write(header)
+		_, _ = r.writer.Write(message)
 	}
-	// A bufio.Writer keeps its first error for Flush.
-	_, _ = r.output.Write(lengths)
-	for _, message := range messages {
-		_, _ = r.output.Write(append(binary.NativeEndian.AppendUint32(lengths[:0], checksumOf(state, message)), state))
-		_, _ = r.output.Write(message)
+	if err := r.writer.Flush(); err != nil {
+		return err
 	}
-	if r.output.Flush() != nil {
+	if _, err := r.output.Write(lengths); err != nil {
 		return errLost
 	}
 	return nil
@@ -132,8 +134,8 @@ func (r *Relay) receive(state byte) error {
 	if state == hasMessage {
 		r.messageBuffer = rest
 	}
-	if _, err := io.ReadFull(r.input, rest); err != nil {
-		return errLost
+	if _, err := r.inbox.ReadAt(rest, 0); err != nil {
+		return err
 	}
 	for i, length := range lengths {
 		frame := slices.Clip(rest[:length])

@@ -1,6 +1,6 @@
 // Package relay lets the processes that mpirun or srun started exchange messages by MPI, without linking to an MPI
-// library. Each starts a child, lib/verbatim-relay, which joins the MPI job in its place and passes messages to it
-// through pipes.
+// library. Each starts a child, lib/verbatim-relay, which joins the MPI job in its place and shares two files in
+// memory with it. Pipes carry only the lengths of the messages in those files.
 package relay
 
 import (
@@ -42,17 +42,19 @@ func Launched() (index, count int) {
 
 // Relay is this process's connection to the others.
 type Relay struct {
-	child        *exec.Cmd
-	pipe         io.WriteCloser
-	input        *bufio.Reader
-	output       *bufio.Writer
-	index, count int
-	patience     time.Duration
+	child *exec.Cmd
+	// output and input are the pipes to and from the child.
+	output        io.WriteCloser
+	input         io.Reader
+	outbox, inbox *os.File
+	writer        *bufio.Writer // for the outbox
+	index, count  int
+	patience      time.Duration
 	// roundCounter is incremented before and after each round, so it is odd while one is under way.
 	roundCounter atomic.Int64
 	hasStalled   atomic.Bool
 
-	mutex                      sync.Mutex // guards the pipes, and the fields below
+	mutex                      sync.Mutex // guards the pipes, the files, and the fields below
 	exchanges                  int
 	incoming                   [][]byte
 	spareBuffer, messageBuffer []byte // for the frames of a round
@@ -70,7 +72,14 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{child: exec.Command(filepath.Join(filepath.Dir(program), "..", "lib", "verbatim-relay")), patience: patience}
+	// The child inherits these under their own numbers. Cmd.ExtraFiles could replace a descriptor of the launcher's.
+	outbox, outboxErr := unix.MemfdCreate("outbox", 0)
+	inbox, inboxErr := unix.MemfdCreate("inbox", 0)
+	if err := errors.Join(outboxErr, inboxErr); err != nil {
+		return nil, fmt.Errorf("no memory can be shared with the relay: %w", err)
+	}
+	r := &Relay{outbox: os.NewFile(uintptr(outbox), "outbox"), inbox: os.NewFile(uintptr(inbox), "inbox"), writer: bufio.NewWriter(nil), patience: patience}
+	r.child = exec.Command(filepath.Join(filepath.Dir(program), "..", "lib", "verbatim-relay"), strconv.Itoa(outbox), strconv.Itoa(inbox))
 	// Cray's MPI aborts if it is to support GPUs and the program has not been linked for that.
 	r.child.Env, r.child.Stderr = append(os.Environ(), "MPICH_GPU_SUPPORT_ENABLED=0"), os.Stderr
 	// The child ignores the launcher's signals, and could wait in MPI_Init for ever once this process has gone.
@@ -79,13 +88,15 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 		r.child.Args = append(r.child.Args, library)
 	}
 	input, inputErr := r.child.StdoutPipe()
-	r.pipe, err = r.child.StdinPipe()
-	if err := errors.Join(inputErr, err, r.child.Start()); err != nil {
+	output, outputErr := r.child.StdinPipe()
+	err = errors.Join(inputErr, outputErr, r.child.Start())
+	if err != nil {
 		return nil, err
 	}
-	enlargePipe(input)
-	enlargePipe(r.pipe)
-	r.input, r.output = bufio.NewReader(input), bufio.NewWriter(r.pipe)
+	r.input, r.output = input, output
+	// No other child, such as the command of --on-finding, is to inherit them.
+	unix.CloseOnExec(outbox)
+	unix.CloseOnExec(inbox)
 	// MPI_Init waits for every process of the launch, and some may never run a check. The others open the trace first,
 	// as this process has, so they get that time as well.
 	limit := patience + time.Since(processStart)
@@ -105,17 +116,6 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	return r, nil
 }
 
-// enlargePipe tries to make a pipe hold a whole round's messages, since each time that it fills costs a switch between
-// the two processes.
-func enlargePipe(pipe io.Closer) {
-	const size = 256 << 10
-	if file, isFile := pipe.(syscall.Conn); isFile {
-		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Control(func(descriptor uintptr) { _, _ = unix.FcntlInt(descriptor, unix.F_SETPIPE_SZ, size) })
-		}
-	}
-}
-
 // Place returns this process's rank, and how many there are.
 func (r *Relay) Place() (index, count int) { return r.index, r.count }
 
@@ -131,5 +131,5 @@ func (r *Relay) Close() error {
 	}
 	r.roundCounter.Add(1)
 	defer r.roundCounter.Add(1)
-	return errors.Join(r.pipe.Close(), r.child.Wait())
+	return errors.Join(r.output.Close(), r.child.Wait(), r.outbox.Close(), r.inbox.Close())
 }

@@ -1,8 +1,10 @@
 /* Carries messages between the processes of a check, by the launcher's own MPI. It is a process of its
  * own because an MPI's signal handlers and memory hooks do not mix with the Go runtime.
  *
- * It first writes its rank and the number of ranks. Then it reads a length for each rank and the
- * messages, and writes those that the ranks have for this one in the same way, until its input ends. */
+ * Usage: verbatim-relay OUTBOX INBOX [LIBRARY]. The boxes are descriptors of files in memory.
+ *
+ * It first writes its rank and the number of ranks. Then, until its input ends, it reads the length of a
+ * message for each rank, exchanges the outbox's messages into the inbox, and writes their lengths. */
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -10,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -28,10 +31,12 @@ void fail(const char *format, ...) {
 
 #define MPI(name, ...) (ABI_CALL(name, __VA_ARGS__) == 0 ? (void)0 : fail("MPI_" #name " failed"))
 
+/* One message for each rank, back to back in a mapped file. */
 struct messages {
     int *lengths, *offsets;
+    int file;
     char *bytes;
-    size_t size, capacity;
+    size_t mapped;
 };
 
 static void *resize(void *memory, size_t size) {
@@ -41,40 +46,46 @@ static void *resize(void *memory, size_t size) {
     return memory;
 }
 
-static struct messages messages_for(int ranks) {
+static struct messages messages_for(int ranks, const char *file) {
     return (struct messages){.lengths = resize(NULL, ranks * sizeof(int)),
-                             .offsets = resize(NULL, ranks * sizeof(int))};
+                             .offsets = resize(NULL, ranks * sizeof(int)),
+                             .file = atoi(file)};
 }
 
 static void make_room(struct messages *messages, int ranks) {
-    messages->size = 0;
+    size_t size = 0;
     for (int rank = 0; rank < ranks; rank++) {
-        messages->offsets[rank] = messages->size;
-        messages->size += (unsigned)messages->lengths[rank];
-        if (messages->size > INT_MAX)
+        messages->offsets[rank] = size;
+        size += (unsigned)messages->lengths[rank];
+        if (size > INT_MAX)
             fail("the processes of this check have more than 2 GiB to exchange at once");
     }
-    /* Memory that was given back would have to be faulted in again. */
-    if (messages->size >= messages->capacity)
-        messages->bytes = resize(messages->bytes, messages->capacity = messages->size + messages->size / 2);
+    if (size <= messages->mapped)
+        return;
+    if (messages->bytes)
+        munmap(messages->bytes, messages->mapped);
+    messages->mapped = size + size / 2;
+    messages->bytes = mmap(NULL, messages->mapped, PROT_READ | PROT_WRITE, MAP_SHARED, messages->file, 0);
+    if (messages->bytes == MAP_FAILED || ftruncate(messages->file, messages->mapped) != 0)
+        fail("the relay has no memory for %zu bytes of messages: %m", size);
 }
 
 static pid_t parent;
 
-/* A rank may wait for long, and must leave the core to those that work. */
-static void await(word *request, long eager_polls) {
-    enum { SHORTEST_SLEEP_US = 50, LONGEST_SLEEP_US = 10000 };
-    long slept = 0;
-    for (long polls = 0;; polls++) {
-        int done;
-        MPI(Test, (word)request, (word)&done, abi.status_ignore);
-        if (done)
-            return;
-        if (polls < eager_polls)
-            continue;
+enum { SHORTEST_SLEEP_US = 50, LONGEST_SLEEP_US = 10000 };
+
+/* Sleeps between bursts of polls, to leave the core to those that work. */
+static void await(word *request, int polls_in_burst, long longest_sleep) {
+    for (long slept = 0;;) {
+        for (int polls = 0; polls < polls_in_burst; polls++) {
+            int done;
+            MPI(Test, (word)request, (word)&done, abi.status_ignore);
+            if (done)
+                return;
+        }
         if (getppid() != parent)
             _exit(2);
-        long sleep = MIN(SHORTEST_SLEEP_US + slept / 4, LONGEST_SLEEP_US);
+        long sleep = MIN(SHORTEST_SLEEP_US + slept / 4, longest_sleep);
         usleep(sleep);
         slept += sleep;
     }
@@ -88,8 +99,9 @@ struct envelope {
 };
 
 static void exchange(const struct messages *out, struct messages *in, int ranks) {
-    /* The others may still be at work in the first call. In the second, polling moves the data. */
-    enum { POLLS_FOR_OTHERS = 4, POLLS_FOR_DATA = 40 };
+    /* The others may be at work for long before the first call. In the second all are present, and some
+     * transports move only one fragment for each poll of both ends, so long sleeps would stall it. */
+    enum { POLLS_FOR_OTHERS = 2, POLLS_FOR_DATA = 40 };
     static struct envelope *sent, *got;
     sent = resize(sent, ranks * sizeof *sent);
     got = resize(got, ranks * sizeof *got);
@@ -103,7 +115,7 @@ static void exchange(const struct messages *out, struct messages *in, int ranks)
     }
     word world = abi_predefined("MPI_COMM_WORLD"), byte = abi_predefined("MPI_BYTE"), request = 0;
     MPI(Ialltoall, (word)sent, sizeof *sent, byte, (word)got, sizeof *got, byte, world, (word)&request);
-    await(&request, POLLS_FOR_OTHERS);
+    await(&request, POLLS_FOR_OTHERS, LONGEST_SLEEP_US);
     for (int rank = 0; rank < ranks; rank++) {
         in->lengths[rank] = got[rank].length;
         has_long |= got[rank].sender_has_long;
@@ -112,7 +124,7 @@ static void exchange(const struct messages *out, struct messages *in, int ranks)
     if (has_long) {
         MPI(Ialltoallv, (word)out->bytes, (word)out->lengths, (word)out->offsets, byte, (word)in->bytes,
             (word)in->lengths, (word)in->offsets, byte, world, (word)&request);
-        await(&request, POLLS_FOR_DATA);
+        await(&request, POLLS_FOR_DATA, SHORTEST_SLEEP_US);
         return;
     }
     for (int rank = 0; rank < ranks; rank++)
@@ -129,8 +141,10 @@ int main(int count, char **arguments) {
     /* A batch system signals every process, and followers then need each other for their report. */
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
-    if (count > 1)
-        library_open(arguments[1]);
+    if (count < 3)
+        fail("the relay is started by verbatim check");
+    if (count > 3)
+        library_open(arguments[3]);
     library_load_mpi(getenv("PMIX_RANK"));
     MPI(Init, 0, 0);
     word world = abi_predefined("MPI_COMM_WORLD");
@@ -140,14 +154,11 @@ int main(int count, char **arguments) {
     fwrite(place, sizeof place, 1, output);
 
     int ranks = place[1];
-    struct messages out = messages_for(ranks), in = messages_for(ranks);
+    struct messages out = messages_for(ranks, arguments[1]), in = messages_for(ranks, arguments[2]);
     while (fflush(output) == 0 && fread(out.lengths, ranks * sizeof(int), 1, input) == 1) {
         make_room(&out, ranks);
-        if (fread(out.bytes, 1, out.size, input) != out.size)
-            fail("a process of this check ended early");
         exchange(&out, &in, ranks);
         fwrite(in.lengths, sizeof(int), ranks, output);
-        fwrite(in.bytes, 1, in.size, output);
     }
     MPI(Finalize, 0);
     return 0;
