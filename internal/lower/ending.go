@@ -50,9 +50,12 @@ func (r *Rank) completeOpenCalls(pending []*request) {
 		}
 		r.position++
 		r.endFlush(c, c.flush)
+		isFlushed := map[routeKey]bool{}
+		for _, way := range c.flush.routes {
+			isFlushed[way.routeKey] = true
+		}
 		for _, q := range pending {
-			isItsRoute := func(way route) bool { return way.routeKey == routeKey{q.op.Remote.Rank, q.op.Remote.Domain} }
-			if q.usesWindow && q.op.Kind == op.Access && slices.ContainsFunc(c.flush.routes, isItsRoute) {
+			if q.usesWindow && q.op.Kind == op.Access && isFlushed[routeKey{q.op.Remote.Rank, q.op.Remote.Domain}] {
 				r.endUse(c, q.op)
 			}
 		}
