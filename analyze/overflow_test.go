@@ -139,3 +139,27 @@ func TestACounterThatItsTargetUsedLastRaisesNoAlarmInALogThatOverflows(t *testin
 		t.Errorf("want no finding\n%s", printed(t, report.WriteText))
 	}
 }
+
+// The last fetch before an overflow goes on to carry the counter's value, which must not repeat its finding.
+func TestEachWrongFetchInALogThatOverflowsIsCountedOnce(t *testing.T) {
+	t.Parallel()
+	const fetches = 1500
+	j := reference.New(t, reference.Config{Kind: passive, Ranks: manyRanks})
+	w, origin := j.Window(8*fetches), j.Rank(0)
+	j.Barrier()
+	j.Rank(1).EnterBarrier()
+	origin.Lock(w, 1)
+	j.Loop(fetches, func(i int) {
+		fetch := origin.Fetch(w, 1, 8*i, sum, 1)
+		if i == 7 {
+			flipsBit(fetch)
+		}
+		origin.Flush(w, 1)
+	})
+	origin.Unlock(w, 1)
+	j.Barrier()
+	report := checkFolder(t, j.Finish())
+	if len(report.Findings) != 1 || report.Findings[0].Count != 1 || report.Coverage.Operations != fetches {
+		t.Errorf("want one wrong fetch among %d\n%s", fetches, printed(t, report.WriteText))
+	}
+}

@@ -236,6 +236,7 @@ func (a *Access) standIn(carried *Carried) *Access {
 	copied.Op, copied.Carried, copied.Effect = a.WithoutBuffers(), carried, op.Writes
 	copied.Judgement, copied.Counted, copied.Next = op.Judgement{Partner: a.Partner}, false, nil
 	copied.Ready, copied.judged, copied.shown = false, false, false
+	copied.damage = nil // a reports it
 	copied.unload()
 	return &copied
 }
