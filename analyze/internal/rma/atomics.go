@@ -233,10 +233,23 @@ func (s *Atomics) search(size int64, initial []byte) (left []byte, result linear
 	return left, result
 }
 
+// revealsInitialValue reports whether a range is one counter that only grows, and that every write fetches. The least
+// result is then what it held at first.
+func (s *Atomics) revealsInitialValue(size int64) bool {
+	for i, operand := range s.operands {
+		if operand != nil && s.results[i] == nil {
+			return false
+		}
+	}
+	return s.size == size && s.History.Grows
+}
+
 // expectAfter sets the expected value to left, which one legal order of the phase leaves.
 func (h *History) expectAfter(s *Atomics, initial, left []byte) {
-	since := h.Since
-	h.Expect(left, s.IsAtomicityGuaranteed || h.Phase.Lock == op.ExclusiveLock)
+	// Results that fit an unsure initial value may fit another one too, in another order.
+	since, restsOnUnsureValue := h.Since, initial != nil && !h.Sure && !s.revealsInitialValue(h.Size)
+	isSerial := s.IsAtomicityGuaranteed || h.Phase.Lock == op.ExclusiveLock
+	h.Expect(left, isSerial && !restsOnUnsureValue)
 	if initial != nil {
 		h.Since = since
 	}

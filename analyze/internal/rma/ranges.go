@@ -277,7 +277,10 @@ func (r *Range) HoldsElements(m Member) bool {
 		return false
 	}
 	for i, piece := range r.Pieces {
-		if m.Offsets[i]%element.Size != filled%element.Size {
+		// A piece that begins inside an element must continue the previous piece's element, and no other.
+		beginsElement := filled%element.Size == 0 && m.Offsets[i]%element.Size == 0
+		continuesElement := i > 0 && m.Offsets[i] == m.Offsets[i-1]+r.Pieces[i-1].Size()
+		if !beginsElement && !continuesElement {
 			return false
 		}
 		filled += piece.Size()
