@@ -149,6 +149,46 @@ func TestAnAdditionIsCheckedAlthoughTheNextEpochNeverEnds(t *testing.T) {
 	}
 }
 
+// Past the budget for reading, a source is read again only when its fence returns.
+func TestASourceThatIsNeverReadAgainMayExplainAMismatch(t *testing.T) {
+	t.Parallel()
+	const size = 256
+	changed := randomInt64s(2, size/8)
+	changesSource := func(write *reference.Op) { write.Source().Store(changed); write.Delivers(changed) }
+	for name, c := range map[string]struct {
+		fault       func(*reference.Op)
+		adds, hangs bool
+		evidence    reference.Evidence
+		cause       string
+	}{
+		"the program changes it":     {changesSource, false, true, reference.Bytes, unclear},
+		"it changes an operand":      {changesSource, true, true, reference.Bytes, unclear},
+		"it changes an unkept one":   {changesSource, true, true, reference.Sketches, unclear},
+		"the origin returns":         {changesSource, false, false, reference.Bytes, program},
+		"the library changes a copy": {delivers(changed), false, false, reference.Bytes, library},
+		"one bit is wrong":           {flips(9), false, true, reference.Bytes, library},
+		"the data is shifted":        {writesAt(8), false, true, reference.Bytes, library},
+	} {
+		job := reference.New(t, reference.Config{Kind: active, Ranks: 2, Evidence: c.evidence, HasSpentReads: true})
+		w, origin, data := job.Window(sketchedWindow), job.Rank(0), randomInt64s(1, size/8)
+		job.Fence(w)
+		if c.adds {
+			c.fault(origin.Accumulate(w, 1, 0, reference.Int64, data))
+		} else {
+			c.fault(origin.Put(w, 1, 0, data))
+		}
+		job.Fence(w)
+		if c.hangs {
+			origin.Hangs()
+		}
+		job.Rank(1).Abort(1)
+		report := checkFolder(t, job.Finish())
+		if len(report.Findings) != 2 || report.Findings[0].Rule == "library-error" || report.Findings[0].Cause != c.cause {
+			t.Errorf("if %s, want the cause %s\n%s", name, c.cause, printed(t, report.WriteText))
+		}
+	}
+}
+
 // A rank that is killed inside a fence or a barrier has done its part, so the others may leave that call and go on.
 func TestAnEpochEndsAlthoughItsOriginNeverReturns(t *testing.T) {
 	t.Parallel()

@@ -186,6 +186,9 @@ func (r *Rank) value(side schema.Side, data []byte) {
 }
 
 func (o *Op) watch() {
+	if o.rank.job.HasSpentReads {
+		return
+	}
 	for _, b := range o.buffers {
 		b.watch()
 	}

@@ -50,6 +50,8 @@ type Config struct {
 	Ranks         int
 	Evidence      Evidence
 	SeparateHosts bool // each rank has a host, and so a clock, of its own
+	// HasSpentReads is set if the budget for reading is spent, so that a pending buffer is read only at completion.
+	HasSpentReads bool
 }
 
 // Job is a simulated run of a program, which a test builds call by call. A call takes effect only when the program's

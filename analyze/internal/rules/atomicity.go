@@ -80,6 +80,7 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 		finding.Lines = append(finding.Lines, line)
 	}
 	finding.Got = found
+	doubtSources(finding, slices.Concat(h.Writers, s.Members)...)
 	p.Report(s.Members[witness[len(witness)-1]].Op, finding)
 	h.Conclude(op.Checked)
 	h.Expect(nil, false)

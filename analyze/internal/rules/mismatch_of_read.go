@@ -3,6 +3,7 @@ package rules
 import (
 	"bytes"
 	"cmp"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
@@ -65,6 +66,7 @@ func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
 	}
 	finding.Lines = []op.Line{writer.Summary(), reader.Line("seen by " + reader.Operation.Name)}
 	finding.Values = valuesInTarget(h, writer, got, w.wrong)
+	doubtSources(finding, h.Writers...)
 	p.reportAccess(writer.Access, finding)
 	h.Conclude(op.Checked)
 	h.Expect(got, false)
@@ -110,8 +112,10 @@ func (p Pass) suspectRead(h *rma.History, m rma.Member, finding *ledger.Finding)
 // been judged.
 func (p Pass) blameRead(h *rma.History, m rma.Member, got []byte) {
 	target, held, storeFits := h.Target, h.View.After(h.Phase.From), explain.RacingStoreFits(h, m)
+	writers := slices.Clone(h.Writers)
 	h.BeginDamage(m, m.Result(), func(damage *rma.Damage) {
 		finding := wrongBytesOfRead(target, m, held, damage.Want)
+		doubtSources(finding, writers...)
 		switch {
 		case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
 		case storeFits:
@@ -174,7 +178,8 @@ func (p Pass) WrongReadBack(h *rma.History, m rma.Member, words rma.Comparison) 
 	}
 	finding := wrongResultOfRead(h, m, wrong)
 	finding.Lines = append(m.Lines(), put.Line("it was to return what this "+put.Operation.Name+" sent"))
-	finding.MarkUnclearIfUnsettled(put.Send, m.Recv)
+	doubtSources(finding, put)
+	finding.MarkUnclearIfUnsettled(m.Recv)
 	p.reportAccess(m.Access, finding)
 	h.Conclude(op.Checked)
 	return op.Checked

@@ -48,9 +48,7 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 		finding.MarkUnclear(mayStillBeOnItsWay)
 	}
 	finding.Lines, finding.InTarget = []op.Line{blamed.Summary(), due.Call.SeenAt()}, true
-	for _, m := range phase.Members {
-		finding.MarkUnclearIfUnsettled(m.Send)
-	}
+	doubtSources(finding, phase.Members...)
 	p.reportAccess(blamed.Access, finding)
 }
 

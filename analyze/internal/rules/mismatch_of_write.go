@@ -85,11 +85,7 @@ func (p Pass) reportWrite(w *writeMismatch, finding *ledger.Finding, due *shadow
 		finding = changedAlthoughRefused()
 	}
 	finding.Lines = []op.Line{writer.Summary(), due.Call.SeenAt()}
-	for _, m := range w.Writers {
-		if m.Access != nil {
-			finding.MarkUnclearIfUnsettled(m.Send)
-		}
-	}
+	doubtSources(finding, w.Writers...)
 	if w.isComparable() {
 		finding.Values = valuesInTarget(w.History, writer, w.got, w.wrong)
 	}

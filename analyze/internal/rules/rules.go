@@ -13,12 +13,14 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Rule is a class of errors, under whose name findings are reported.
@@ -103,6 +105,24 @@ func (p Pass) Wait(t *rma.Target, wait *op.Wait, entered order.Stamp) {
 // reportAccess reports a finding about a one-sided access, after adding the details of its target.
 func (p Pass) reportAccess(a *rma.Access, finding *ledger.Finding) {
 	p.Report(a.Op, withTarget(a, finding))
+}
+
+// doubtSources marks the cause as unclear if the program may have changed the source of one of the writes unseen: by
+// GPU work, or because its rank ended before the write completed, which is when a source is read for the last time.
+// Such a change would hardly make the right bytes arrive late or elsewhere, or flip one bit of them.
+func doubtSources(finding *ledger.Finding, writes ...rma.Member) {
+	isAboutValues := finding.Rule == wrongData.Name || finding.Rule == wrongResult.Name || finding.Rule == atomicity.Name
+	for _, m := range writes {
+		if m.Access == nil || m.Send == nil {
+			continue
+		}
+		finding.MarkUnclearIfUnsettled(m.Send)
+		missesLastReading := !m.Done && !m.Send.ByValue && m.Operation.Form != schema.FormBlocking
+		accusesByValue := finding.Cause == ledger.Library && isAboutValues && !finding.IsFlippedBit
+		if missesLastReading && accusesByValue {
+			finding.MarkUnclear(fmt.Sprintf("rank %d ended before its source was read again, so an early change of that would explain it too", m.Process.Rank))
+		}
+	}
 }
 
 // withTarget adds the target's memory and window to a finding about a one-sided access, and returns the finding.
