@@ -3,6 +3,7 @@ package analyze_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -109,12 +110,15 @@ func TestAnAdditionIsCheckedAlthoughTheNextEpochNeverEnds(t *testing.T) {
 		faultyRound int
 		stop        func(*reference.Rank)
 		cause       string
+		severity    string
 	}{
-		{"beside it", reference.Sketches, half, rounds - 1, abort, library},
-		{"beside it, long after", reference.Sketches, half, 3, kill, library},
-		{"to the same bytes", reference.Bytes, 0, rounds - 1, abort, library},
-		{"to the same bytes, long after", reference.Bytes, 0, 3, kill, library},
-		{"to the same sums", reference.Sketches, 0, rounds - 1, abort, unclear},
+		{"beside it", reference.Sketches, half, rounds - 1, abort, library, analyze.SeverityError},
+		{"beside it, long after", reference.Sketches, half, 3, kill, library, analyze.SeverityError},
+		{"to the same bytes", reference.Bytes, 0, rounds - 1, abort, library, analyze.SeverityError},
+		{"to the same bytes, long after", reference.Bytes, 0, 3, kill, library, analyze.SeverityError},
+		// Sums cannot tell the fault from a part of the next addition, as the next test has it.
+		{"to the same sums", reference.Sketches, 0, rounds - 1, abort, unclear, analyze.SeverityWarning},
+		{"to the same sums, until a kill", reference.Sketches, 0, rounds - 1, kill, unclear, analyze.SeverityWarning},
 	} {
 		// The next epoch has two additions. None, the second or both arrive before the target's last snapshot.
 		for arrived := range 3 {
@@ -139,10 +143,44 @@ func TestAnAdditionIsCheckedAlthoughTheNextEpochNeverEnds(t *testing.T) {
 				})
 				c.stop(j.r1)
 				report := checkFolder(t, j.Finish())
-				first := report.Findings[0]
-				isCaught := len(report.Findings) == 2 && first.Call == "MPI_Accumulate" && first.Severity == analyze.SeverityError && first.Cause == c.cause
+				isCaught := len(report.Findings) == 2 && slices.ContainsFunc(report.Findings, func(f analyze.Finding) bool {
+					return f.Call == "MPI_Accumulate" && f.Severity == c.severity && f.Cause == c.cause
+				})
 				if illegal && !isCaught || !illegal && len(report.Findings) != 1 {
 					t.Errorf("adding %s, with %d arrived and a fault %v\n%s", c.name, arrived, illegal, printed(t, report.WriteText))
+				}
+			}
+		}
+	}
+}
+
+// Only each element of an accumulate is atomic, so a job may stop with any of them updated.
+func TestAnAdditionThatHasPartlyArrivedIsNoError(t *testing.T) {
+	t.Parallel()
+	const size = 256
+	for name, hasArrived := range map[string]func(int) bool{
+		"one element": func(element int) bool { return element == 5 },
+		"a half":      func(element int) bool { return element < size/16 },
+		"every third": func(element int) bool { return element%3 == 0 },
+	} {
+		for _, evidence := range []reference.Evidence{reference.Bytes, reference.Sketches} {
+			for _, offset := range []int{0, size + size/2, 2 * size} {
+				job := reference.New(t, reference.Config{Kind: active, Ranks: 2, Evidence: evidence, SeparateHosts: true})
+				w, origin, target := job.Window(sketchedWindow), job.Rank(0), job.Rank(1)
+				job.Fence(w)
+				origin.Accumulate(w, 1, 0, reference.Int64, randomInt64s(1, 2*size/8))
+				job.Fence(w)
+				target.Lingers(func() {
+					origin.Accumulate(w, 1, offset, reference.Int64, randomInt64s(2, size/8)).LandsPartly(hasArrived)
+				})
+				target.Abort(1)
+				report := checkFolder(t, job.Finish())
+				isFalseAlarm := func(f analyze.Finding) bool {
+					mayWarn := evidence == reference.Sketches && f.Severity == analyze.SeverityWarning && f.Cause == unclear
+					return f.Rule != "library-error" && !mayWarn
+				}
+				if slices.ContainsFunc(report.Findings, isFalseAlarm) {
+					t.Errorf("with %s at %d\n%s", name, offset, printed(t, report.WriteText))
 				}
 			}
 		}

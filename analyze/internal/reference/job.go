@@ -69,6 +69,8 @@ type Job struct {
 	noise   uint64 // the counter from which fill derives its bytes
 	// warmUpSites is set during a warm-up, whose calls share a site for each name, as a loop's do.
 	warmUpSites map[string]int64
+	// beforeCall, if it is set, runs whenever a rank is about to enter a call.
+	beforeCall func(*Rank)
 
 	work     []func() // what the library has yet to do in the calls that were entered
 	entered  bool     // a call was entered since ranks last had the chance to return
@@ -82,6 +84,7 @@ type Job struct {
 type Timing struct {
 	Random                                   *rand.Rand
 	LandsEarly, ReturnsLate, SnapshotLeftOut int
+	SplitsAccumulates                        bool // an accumulate that lands early does so a few elements at a time
 }
 
 func (t Timing) chance(percent int) bool { return t.Random != nil && t.Random.IntN(100) < percent }
@@ -264,6 +267,11 @@ func (j *Job) Finish() string {
 	if healthy {
 		j.finalize()
 	}
+	return j.kill()
+}
+
+// kill ends every rank's trace where the rank is, and returns the trace's folder.
+func (j *Job) kill() string {
 	for _, r := range j.ranks {
 		r.close()
 	}

@@ -19,6 +19,7 @@ type transfer struct {
 	fault                  *fault
 	after                  []*transfer // the transfers that it may not overtake
 	landed                 bool
+	arrived                []bool // marks the elements that an accumulate has updated, if it lands in parts
 }
 
 // fault is what the library does wrong in one operation.
@@ -71,6 +72,25 @@ func (o *Op) Lands() {
 	o.fault.late = false
 	for _, t := range o.transfers {
 		t.land()
+	}
+}
+
+// LandsPartly applies the chosen elements of an accumulate now. That is legal, since only each element is atomic.
+func (o *Op) LandsPartly(isChosen func(element int) bool) {
+	o.rank.job.finishCalls()
+	o.transfers[0].landElements(isChosen)
+}
+
+func (t *transfer) landElements(isChosen func(element int) bool) {
+	if t.arrived == nil {
+		t.arrived = make([]bool, t.size/word)
+	}
+	for i, hasArrived := range t.arrived {
+		if !hasArrived && isChosen(i) {
+			element := t.target.Slice(i*word, word)
+			element.write(t.apply(element.read(), i*word))
+			t.arrived[i] = true
+		}
 	}
 }
 
@@ -134,10 +154,13 @@ func (j *Job) progress() {
 		if t.landed || t.fault.overruns || !j.Timing.chance(j.Timing.LandsEarly) {
 			continue
 		}
-		mayTear := !t.atomic && len(t.operand) > word && len(t.after) == 0 && t.fault.isNone()
-		if mayTear && j.Timing.chance(30) {
+		mayTear := len(t.operand) > word && len(t.after) == 0 && t.fault.isNone()
+		switch {
+		case mayTear && !t.atomic && j.Timing.chance(30):
 			t.target.write(t.operand[:j.Timing.Random.IntN(t.size)])
-		} else {
+		case mayTear && t.atomic && t.result.memory == nil && j.Timing.SplitsAccumulates:
+			t.landElements(func(int) bool { return j.Timing.chance(60) })
+		default:
 			t.land()
 		}
 	}
@@ -159,6 +182,8 @@ func (t *transfer) land() {
 	}
 	t.landed, t.after = true, nil
 	switch {
+	case t.arrived != nil:
+		t.landElements(func(int) bool { return true })
 	case t.atomic:
 		old := t.target.read()
 		value := t.apply(old, 0)

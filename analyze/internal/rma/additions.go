@@ -11,7 +11,8 @@ import (
 
 // If every epoch adds to a block, any snapshot may show part of the next epoch's additions. Such a snapshot can confirm
 // a run, but can neither refute it nor tell what the next run starts from. So the block's expected total is carried
-// from run to run, until an epoch leaves the block alone.
+// from run to run, until an epoch leaves the block alone. If the job stops first, the words that changed in the last
+// snapshot tell which later additions it has, unless those have partly arrived or share their words with other writes.
 
 // Additions is a run of one block's writes between two snapshots. The History's Phase has those writes.
 type Additions struct {
@@ -24,6 +25,8 @@ type Additions struct {
 	Got      sketch.Total
 	// Touched marks the words that the run adds to.
 	Touched shadow.WordSet
+	// MayShowPartOfLater is set if Got may include some elements of a later addition, which would explain any total.
+	MayShowPartOfLater bool
 
 	start   runningTotal
 	written writtenPieces
@@ -167,7 +170,10 @@ func (c *blockCheck) checkRun(first int) int {
 		}
 		endsWithTrace := c.period.until == op.Never && h.View.After(later[0].Until) == nil
 		if endsWithTrace {
-			c.judgeBeforeOpenEpoch(run, later)
+			run.MayShowPartOfLater = !c.addArrived(run, later)
+			if !run.MayShowPartOfLater || c.isSuspect(run, later) {
+				c.judge(run, nil, false)
+			}
 			return len(p.Members)
 		}
 	}
@@ -194,25 +200,62 @@ func (p *Phase) saveTotal(block int64, total runningTotal) {
 	}
 }
 
-// fitsWithLaterWrites reports whether the snapshot after a run has the run's total, alone or with the next few writes
-// added.
-func (c *blockCheck) fitsWithLaterWrites(run *Additions, want runningTotal, later []Member) bool {
-	got, isKnown := run.Region.Total(run.Kind, c.number, run.After.At)
-	for i := 0; isKnown; i++ {
-		if want.judge(got) == sketch.Right {
-			return true
-		}
-		if i == min(len(later), MaxLaterWrites) || later[i].From >= run.After.At {
+// additionsBefore returns the later additions that began before the snapshot after a run.
+func (c *blockCheck) additionsBefore(run *Additions, later []Member) (additions laterUpdates[runningTotal]) {
+	for _, m := range later {
+		if m.From >= run.After.At {
 			break
 		}
-		var operand sketch.Total
-		operand, isKnown = c.operandOf(run, later[i])
-		want = want.plus(operand)
+		operand, isKnown := c.operandOf(run, m)
+		if !additions.add(isKnown, func(total runningTotal) runningTotal { return total.plus(operand) }) {
+			break
+		}
+	}
+	return additions
+}
+
+// fitsWithLaterWrites reports whether the snapshot after a run has the run's total, alone or with some of the next
+// writes added.
+func (c *blockCheck) fitsWithLaterWrites(run *Additions, want runningTotal, later []Member) bool {
+	got, isKnown := run.Region.Total(run.Kind, c.number, run.After.At)
+	if !isKnown || want.judge(got) == sketch.Right {
+		return isKnown
+	}
+	for total := range c.additionsBefore(run, later).outcomes(want) {
+		if total.judge(got) == sketch.Right {
+			return true
+		}
 	}
 	return false
 }
 
-// judge checks a run whose snapshot no later write can have reached. If its total has been saved, a mismatch is left
+// addArrived adds to a run's start the later additions that its snapshot has whole. It reports whether the snapshot has
+// nothing else of the later writes.
+func (c *blockCheck) addArrived(run *Additions, later []Member) bool {
+	for i, m := range later {
+		if m.From >= run.After.At {
+			break
+		}
+		arrived, isKnown := run.arrivalOf(m)
+		operand, isAddition := c.operandOf(run, m)
+		if !isKnown || arrived && !isAddition || i == MaxLaterWrites {
+			return false
+		}
+		if arrived {
+			run.start = run.start.plus(operand)
+		}
+	}
+	return true
+}
+
+// isSuspect reports whether only a fault or a part of a later addition can explain a run that fits no whole ones. If
+// its bytes were kept, their check has told which.
+func (c *blockCheck) isSuspect(run *Additions, later []Member) bool {
+	lacksBytes := run.View.Read(run.After) == nil || slices.ContainsFunc(run.Phase.Members, func(m Member) bool { return m.Operand() == nil })
+	return lacksBytes && c.additionsBefore(run, later).hasAllOutcomes() && run.isUndisturbed()
+}
+
+// judge checks a run by the snapshot after it. If its total has been saved, a mismatch is left
 // for the pass that judges its last writes.
 func (c *blockCheck) judge(run *Additions, later []Member, isTotalSaved bool) {
 	run.end = c.period.until

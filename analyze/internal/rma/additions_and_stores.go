@@ -108,3 +108,28 @@ func (s *Additions) mayHaveChangedTouchedWords(earlier, later *shadow.Snapshot) 
 	}
 	return !isKnown
 }
+
+// arrivalOf reports whether the snapshot after the run has a later write, and whether it is known to have either all or
+// nothing of that write.
+func (s *Additions) arrivalOf(later Member) (arrived, isKnown bool) {
+	before, block := s.View.Before(later.From), s.Pieces[0].Span
+	mayChangeItsWords := func(m Member) bool {
+		isInFlight := m.Until > before.At && m.From < s.After.At
+		return isInFlight && m.Access != later.Access && m.Bounds.Overlaps(later.Bounds)
+	}
+	if before == nil || slices.ContainsFunc(s.members, mayChangeItsWords) {
+		return false, false
+	}
+	changed, isKnown := s.Region.ChangedWords(s.Block, before.At, s.After.At)
+	start, end := max(later.Bounds.Start, block.Start)-block.Start, min(later.Bounds.End, block.End)-block.Start
+	words := changed[start/shadow.Word : (end+shadow.Word-1)/shadow.Word]
+	if !isKnown || !slices.Contains(words, true) {
+		return false, isKnown
+	}
+	for number := range slices.Chunk(words, int(s.Kind.Size/shadow.Word)) {
+		if !slices.Contains(number, true) {
+			return false, false
+		}
+	}
+	return true, before.SameCall(later.From) // else the target may have stored there first
+}

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
@@ -67,58 +68,86 @@ func (h *History) shortenFold() {
 	}
 }
 
-// showsWithLaterUpdates reports whether a snapshot has the expected value with the next few updates applied too.
+// maxUnorderedUpdates is the most later updates of which every subset is tried.
+const maxUnorderedUpdates = 6
+
+// laterUpdates are the updates of a range's bytes, or of a block's total, that a snapshot may already show.
+type laterUpdates[Value any] struct {
+	steps []func(Value) Value
+	// isCutShort is set if other writes may have arrived too.
+	isCutShort bool
+}
+
+// add appends an update, unless it is not known or one too many. It reports whether it did.
+func (u *laterUpdates[Value]) add(isKnown bool, step func(Value) Value) bool {
+	u.isCutShort = !isKnown || len(u.steps) == MaxLaterWrites
+	if !u.isCutShort {
+		u.steps = append(u.steps, step)
+	}
+	return !u.isCutShort
+}
+
+// outcomes yields a value with each subset of the updates applied. If they are many, it takes them to arrive in order.
+func (u laterUpdates[Value]) outcomes(value Value) iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		values, goesOn := []Value{value}, yield(value)
+		for _, step := range u.steps {
+			if len(u.steps) > maxUnorderedUpdates {
+				values = values[len(values)-1:]
+			}
+			for i, count := 0, len(values); goesOn && i < count; i++ {
+				values = append(values, step(values[i]))
+				goesOn = yield(values[len(values)-1])
+			}
+		}
+	}
+}
+
+// hasAllOutcomes reports whether outcomes yields every value that whole updates can leave.
+func (u laterUpdates[Value]) hasAllOutcomes() bool {
+	return !u.isCutShort && len(u.steps) <= maxUnorderedUpdates
+}
+
+// updatesBefore returns the range's later updates that began before a position, up to the first that isAlike rejects.
+func (h *History) updatesBefore(until op.Position, isAlike func(Member) bool) (updates laterUpdates[[]byte]) {
+	for next := h.Phase.nextWriter; next < len(h.phases) && h.phases[next].From < until; next = h.phases[next].nextWriter {
+		for _, m := range h.phases[next].Members {
+			operand := h.Gather(m, m.Operand())
+			isKnown := operand != nil && h.HoldsElements(m) && isAlike(m)
+			if !updates.add(isKnown, func(value []byte) []byte { return m.ValueAfter(value, operand) }) {
+				return updates
+			}
+		}
+	}
+	return updates
+}
+
+// showsWithLaterUpdates reports whether a snapshot has the expected value with some of the next updates applied too.
 func (h *History) showsWithLaterUpdates(s *shadow.Snapshot) bool {
-	got, laterWrites := h.View.Read(s), 0
+	got := h.View.Read(s)
 	if got == nil || len(h.Fold.Terms) < 2 || !h.Fold.HasOneResult() {
 		return false
 	}
-	value := h.Fold.Result()
-	for next := h.Phase.nextWriter; next < len(h.phases) && h.phases[next].From < s.At; next = h.phases[next].nextWriter {
-		for _, m := range h.phases[next].Members {
-			operand := h.Gather(m, m.Operand())
-			continuesFold := m.Operator == h.Fold.Operator && m.Carried == nil && m.Element() == h.Fold.Element && h.HoldsElements(m)
-			if laterWrites == MaxLaterWrites || operand == nil || !continuesFold {
-				return false
-			}
-			value, laterWrites = m.ValueAfter(value, operand), laterWrites+1
-			if bytes.Equal(value, got) {
-				return true
-			}
+	updates := h.updatesBefore(s.At, func(m Member) bool { return m.Operator == h.Fold.Operator && m.Element() == h.Fold.Element })
+	for value := range updates.outcomes(h.Fold.Result()) {
+		if bytes.Equal(value, got) {
+			return true
 		}
 	}
 	return false
 }
 
-// maxUnorderedUpdates is the most later updates of which every subset is tried.
-const maxUnorderedUpdates = 6
-
-// valuesWithLaterUpdates returns the expected value with each subset of the later updates that may have arrived by a
-// position, or nil if those values cannot be listed. Each element of the range must then be as in one of them.
-func (h *History) valuesWithLaterUpdates(until op.Position) [][]byte {
+// isWrongDespiteLaterUpdates reports whether a snapshot is wrong whichever later updates had arrived. Only each element
+// of an update is atomic, so each element may show another subset of them.
+func (h *History) isWrongDespiteLaterUpdates(s *shadow.Snapshot) bool {
 	// The target was free to store if it took no snapshot on learning that the phase was complete.
 	isTimely := h.View.After(h.Phase.Until).At == h.Phase.Until
 	hasOneValue := h.isFolded() && h.Fold.HasOneResult()
-	if until > h.end || !isTimely || !hasOneValue {
-		return nil
+	if s.At > h.end || !isTimely || !hasOneValue {
+		return false
 	}
-	var updates []Member
-	for next := h.Phase.nextWriter; next < len(h.phases) && h.phases[next].From < until; next = h.phases[next].nextWriter {
-		if len(updates)+len(h.phases[next].Members) > maxUnorderedUpdates {
-			return nil
-		}
-		updates = append(updates, h.phases[next].Members...)
-	}
-	values := [][]byte{h.Fold.Result()}
-	for _, m := range updates {
-		operand := h.Gather(m, m.Operand())
-		isExact := commute(m, updates[0]) && !arith.IsLogical(m.Operator)
-		if operand == nil || !h.HoldsElements(m) || !isExact {
-			return nil
-		}
-		for _, value := range values {
-			values = append(values, m.ValueAfter(value, operand))
-		}
-	}
-	return values
+	updates := h.updatesBefore(s.At, func(m Member) bool {
+		return commute(m, h.phases[h.Phase.nextWriter].Members[0]) && !arith.IsLogical(m.Operator)
+	})
+	return updates.hasAllOutcomes() && HasForeignByte(h.View.Read(s), slices.Collect(updates.outcomes(h.Fold.Result())))
 }

@@ -46,9 +46,6 @@ type Rules interface {
 	WrongWrite(h *History, first, due *shadow.Snapshot)
 	// WrongTotal is called for additions that do not add up to what their block holds.
 	WrongTotal(run *Additions)
-	// WrongTotalBeforeAbort is called for such additions if part of a later one may have arrived, but the target then
-	// aborted the job.
-	WrongTotalBeforeAbort(run *Additions)
 	// NoLegalOrder is called for atomics whose results no order explains.
 	NoLegalOrder(h *History, atomics *Atomics, result linearize.Result) op.Verdict
 	// Stray is called for a byte that changed next to a write.

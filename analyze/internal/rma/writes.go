@@ -205,8 +205,7 @@ func (h *History) isWrongDespiteLaterWrites(s *shadow.Snapshot) bool {
 	}
 	values, listed := h.LaterWrites(s.At)
 	if !listed {
-		values = h.valuesWithLaterUpdates(s.At)
-		return values != nil && HasForeignByte(h.View.Read(s), values)
+		return h.isWrongDespiteLaterUpdates(s)
 	}
 	return h.isSameInAnyOrder() && HasForeignByte(h.View.Read(s), append(values, h.Fold.Result()))
 }

@@ -47,6 +47,10 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	if !due.IsDue() && mistake != explain.TakenTwice {
 		finding.MarkUnclear(mayStillBeOnItsWay)
 	}
+	if run.MayShowPartOfLater {
+		finding.Harmless = true
+		finding.MarkUnclear("an unfinished accumulate that had partly arrived would explain it too")
+	}
 	finding.Lines, finding.InTarget = []op.Line{blamed.Summary(), due.Call.SeenAt()}, true
 	doubtSources(finding, phase.Members...)
 	p.reportAccess(blamed.Access, finding)

@@ -370,18 +370,3 @@ func (p Pass) LateWrite(h *rma.History) bool {
 	}
 	return p.checkQueuedPut(h) || p.checkFence(h)
 }
-
-// WrongTotalBeforeAbort implements rma.Rules. The cause is unclear, because sums cannot tell a fault from a later
-// addition that is half done.
-func (p Pass) WrongTotalBeforeAbort(run *rma.Additions) {
-	due := run.Due()
-	blamed, mistake := explain.MiscountedOperand(run)
-	mayHaveOtherWrites := run.HasUnrecordedAccesses || run.WritesLate
-	if due == nil || mayHaveOtherWrites || !blamed.Ready {
-		return
-	}
-	finding := diagnoseTotal(run, mistake)
-	finding.MarkUnclear("an unfinished accumulate that had partly arrived would explain it too")
-	finding.Lines, finding.InTarget = []op.Line{blamed.Summary(), due.Call.SeenAt()}, true
-	p.reportAccess(blamed.Access, finding)
-}
