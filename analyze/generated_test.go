@@ -75,6 +75,25 @@ func TestGeneratedHealthyRunsPass(t *testing.T) {
 	})
 }
 
+// A job may be killed at any time, with accesses of any kind partly done.
+func TestGeneratedHealthyRunsThatStopHaveNoOtherError(t *testing.T) {
+	eachSeed(t, func(t *testing.T, spec reference.Spec) {
+		if spec.Kind == messages || spec.Kind == collectives {
+			return
+		}
+		spec.Stops = true
+		g := generate(t, spec)
+		for _, f := range g.Findings {
+			// Only a store or a part of an accumulate that the trace does not show can cause a warning.
+			mayWarn := f.Cause == unclear && (g.SnapshotsLeftOut > 0 || g.Evidence >= reference.Sketches)
+			if f.Rule != "library-error" && (f.Severity == analyze.SeverityError || !mayWarn) {
+				g.fail(t, "a healthy run that stops has a false alarm")
+				return
+			}
+		}
+	})
+}
+
 // The checker is held to both halves of "a finding needs proof, and a pass needs coverage".
 func TestGeneratedFaultsAreJudgedAsByTheOracle(t *testing.T) {
 	eachSeed(t, func(t *testing.T, spec reference.Spec) {

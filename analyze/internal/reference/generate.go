@@ -14,6 +14,9 @@ type Spec struct {
 	Seed    uint64
 	Healthy bool // the fault is left out
 	WarmUp  int  // how many healthy operations come first
+	// Stops makes a healthy program end at a random call, by an abort or a kill. With MPI's windows it also makes long
+	// accumulates, which arrive in parts. The oracle does not judge such a run.
+	Stops bool
 }
 
 // Run is a generated trace, with the oracle's verdict on it.
@@ -42,10 +45,10 @@ func Generate(t testing.TB, spec Spec) Run {
 		g.Evidence = Sketches
 	}
 	g.job, g.total, g.faultAt = New(t, g.Config), 10+g.IntN(oneOf(g, 30, 300)), -1
-	if !spec.Healthy {
+	if !spec.Healthy && !spec.Stops {
 		g.faultAt = g.faults.IntN(g.total)
 	}
-	timing := Timing{Random: stream(2), LandsEarly: oneOf(g, 0, 10, 60), ReturnsLate: oneOf(g, 0, 50, 90)}
+	timing := Timing{Random: stream(2), LandsEarly: oneOf(g, 0, 10, 60), ReturnsLate: oneOf(g, 0, 50, 90), SplitsAccumulates: spec.Stops}
 	round := g.messages
 	switch spec.Kind {
 	case Messages:
@@ -53,6 +56,7 @@ func Generate(t testing.TB, spec Spec) Run {
 		round = g.collective
 	default:
 		program := newOneSided(g)
+		program.hasLongAccumulates = spec.Stops && g.job.layer == schema.LayerMPI
 		g.job.WarmUp(program.w, spec.WarmUp)
 		program.begin()
 		round, spec.WarmUp = program.phase, 0
@@ -62,6 +66,10 @@ func Generate(t testing.TB, spec Spec) Run {
 	}
 	g.job.WarmUp(nil, spec.WarmUp)
 	g.job.Timing, g.SnapshotsLeftOut = timing, timing.SnapshotLeftOut
+	if spec.Stops {
+		g.runUntilStopped(round)
+		return g.Run
+	}
 	for g.made < g.total {
 		round()
 		if g.faulty != nil && g.faulty.fault.late {
@@ -80,6 +88,36 @@ func Generate(t testing.TB, spec Spec) Run {
 		g.LooksLikeAStore = !op.fault.betweenSnapshots || !bytesKept || g.SnapshotsLeftOut > 0
 	}
 	return g.Run
+}
+
+// runUntilStopped makes rounds until a rank aborts or dies in place of a random call. The other ranks are killed where
+// they are.
+func (g *generator) runUntilStopped(round func()) {
+	// A panic abandons the program in the middle of a round.
+	type abandoned struct{}
+	calls := 1 + g.faults.IntN(4*g.total)
+	g.job.beforeCall = func(r *Rank) {
+		calls--
+		if calls > 0 {
+			return
+		}
+		g.job.beforeCall = nil
+		if g.job.layer == schema.LayerMPI && g.faults.IntN(2) == 0 {
+			r.Abort(1)
+		} else {
+			r.Dies()
+		}
+		g.Dir = g.job.kill()
+		panic(abandoned{})
+	}
+	defer func() {
+		if cause := recover(); cause != nil && cause != (abandoned{}) {
+			panic(cause)
+		}
+	}()
+	for {
+		round()
+	}
 }
 
 // generator draws the program and the fault from separate random streams, so that a seed gives the same program with

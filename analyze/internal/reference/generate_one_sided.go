@@ -27,12 +27,15 @@ type oneSided struct {
 	flag         int64
 	followsFence bool
 	lockAll      bool // an MPI passive-target phase in which every rank holds MPI_Win_lock_all
+	// hasLongAccumulates is set if the program also adds to its data.
+	hasLongAccumulates bool
 }
 
 // claim is a range of a target's window that was accessed in this phase.
 type claim struct {
 	target, start, end int
 	writes, locked     bool
+	adds               bool  // it is an accumulate, which may be concurrent with others
 	rank               *Rank // the rank that is ordered after the access, once that is complete
 	complete           bool
 }
@@ -60,10 +63,16 @@ func (p *oneSided) reserve(r *Rank, target int, writes, locked bool) *claim {
 		c.start, size = dataStart+2*word*p.IntN(3), word*oneOf(p.generator, 1, 2)
 	}
 	c.end = c.start + size
+	return p.claim(c)
+}
+
+// claim adds a claim and returns it, or returns nil if that would make a race.
+func (p *oneSided) claim(c *claim) *claim {
 	for _, other := range p.claims {
-		overlaps := other.target == target && other.start < c.end && c.start < other.end
-		isOrdered := other.complete && other.rank == r || locked && other.locked
-		conflicts := overlaps && (writes || other.writes)
+		overlaps := other.target == c.target && other.start < c.end && c.start < other.end
+		isOrdered := other.complete && other.rank == c.rank || c.locked && other.locked
+		areAdditions := c.adds && other.adds
+		conflicts := overlaps && (c.writes || other.writes) && !areAdditions
 		if conflicts && !isOrdered {
 			return nil
 		}
@@ -82,6 +91,10 @@ func (p *oneSided) completed(r *Rank, target int, next *Rank) {
 }
 
 func (p *oneSided) access(r *Rank, target int, locked bool) {
+	if p.hasLongAccumulates && p.IntN(3) > 0 {
+		p.accumulate(r, target)
+		return
+	}
 	action := p.IntN(5)
 	if action == 4 {
 		p.atomic(r, target)
@@ -104,6 +117,20 @@ func (p *oneSided) transfer(r *Rank, c *claim, action int) {
 	default:
 		p.mayFail(r.Get(p.w, target, c.start, c.end-c.start), stale)
 	}
+}
+
+// accumulate adds to one or more quarters of a target's data, so that accumulates often meet or lie side by side.
+func (p *oneSided) accumulate(r *Rank, target int) {
+	quarter, first := (p.w.parts[0].size-dataStart)/4/word*word, p.IntN(4)
+	start, size := dataStart+first*quarter, (1+p.IntN(oneOf(p.generator, 1, 4-first)))*quarter
+	if p.claim(&claim{target: target, start: start, end: start + size, writes: true, adds: true, rank: r}) == nil {
+		return
+	}
+	operand, limit := make([]int64, size/word), oneOf(p.generator, 2, 1<<50)
+	for i := range operand {
+		operand[i] = p.Int64N(int64(limit))
+	}
+	r.Accumulate(p.w, target, start, Int64, Int64s(operand...))
 }
 
 func (p *oneSided) atomic(r *Rank, target int) {

@@ -69,6 +69,9 @@ func (r *Rank) clock() int64 {
 func (r *Rank) enter(name string, e schema.Event, atEntry ...func()) *call {
 	r.resume()
 	j := r.job
+	if j.beforeCall != nil {
+		j.beforeCall(r)
+	}
 	r.seq++
 	e.Operation = schema.Lookup(name)
 	if e.Operation == nil {
