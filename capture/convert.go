@@ -115,6 +115,9 @@ func (c *converter) record(first uint64, body []byte) error {
 		return c.shortSnapshot(first, body)
 	case C.RECORD_SHORT_COVERED:
 		return c.shortCovered(first)
+	case C.RECORD_SHORT_BASE:
+		c.short.BaseAge = c.lastSeq - int64(fieldsIn(first))
+		return nil
 	case C.RECORD_BRIEF_ENTRY:
 		return c.briefEntry(first, body)
 	case C.RECORD_BRIEF_EXIT:
@@ -236,7 +239,7 @@ func (c *converter) enter(number, seq, time int64) (*schema.Event, error) {
 		c.hasEntered, e.Phase, e.Snapshots = true, schema.PhaseEntry, snapshots
 	}
 	e.Seq, e.Operation, e.Start, e.End = seq, operation, time, time
-	c.lastSeq, c.short.Time = seq, time
+	c.lastSeq, c.short.Time, c.short.BaseAge = seq, time, 0
 	c.process.Start, c.process.End = cmp.Or(c.process.Start, time), max(c.process.End, time)
 	return e, nil
 }

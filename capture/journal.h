@@ -75,17 +75,21 @@ enum journal_record {
     RECORD_SHORT_SNAPSHOT,     /* at offset 0 of segment 0; a word with the digest follows */
     RECORD_SHORT_REPEAT,       /* the same, but the digest is that of the previous short snapshot */
     RECORD_SHORT_COVERED,      /* a PART_COVERED snapshot with the owner of the last long snapshot */
+    RECORD_SHORT_BASE,         /* the seq from which ages count until the next entry */
     RECORD_SHORT_ENTRY = 0x80, /* for the next seq; the number of words that follow is added to the type */
 };
 
 /* The width of each bit field, from the lowest bit. An age is the latest seq minus the seq that is meant.
- * A gap is the time in nanoseconds since the last entry or short exit. */
+ * In a snapshot or a completion, RECORD_SHORT_BASE may replace the latest seq, so that a persistent request
+ * stays within reach. A gap is the time in nanoseconds since the last entry or short exit. */
 enum journal_short_bits {
     ENTRY_DESCRIPTOR_BITS = 11,
     ENTRY_GAP_BITS = 29,
 
     EXIT_AGE_BITS = 8,
     EXIT_GAP_BITS = 32,
+
+    BASE_SEQ_BITS = 40,
 
     COMPLETION_AGE_BITS = 8,
     COMPLETION_BYTES_BITS = 12, /* holds the length plus one, so that -1 fits */

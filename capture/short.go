@@ -14,6 +14,7 @@ import (
 type shortState struct {
 	Descriptors [][]int64 // by number; empty for one that has not been used
 	Time        int64     // of the last entry or short exit
+	BaseAge     int64     // the latest seq minus the one from which snapshots and completions count their ages
 	Digest      uint64    // of the last short snapshot
 	DataEnd     int64     // the number of payload bytes so far, including discarded ones
 }
@@ -34,7 +35,7 @@ func shortLength(recordType byte) (length uint64, isShort bool) {
 	case recordType == C.RECORD_SHORT_STATUS || recordType == C.RECORD_SHORT_SNAPSHOT:
 		return 8, true
 	}
-	return 0, C.RECORD_SHORT_EXIT <= recordType && recordType <= C.RECORD_SHORT_COVERED
+	return 0, C.RECORD_SHORT_EXIT <= recordType && recordType <= C.RECORD_SHORT_BASE
 }
 
 // shortFields is the bit fields of a short record that have not been read yet, with the next in the lowest bits.
@@ -109,9 +110,11 @@ func (c *converter) shortExit(first uint64) error {
 	return c.finishCall(&C.struct_journal_exit{seq: C.int64_t(seq), time: C.int64_t(c.short.Time)})
 }
 
+func (c *converter) baseSeq() int64 { return c.lastSeq - c.short.BaseAge }
+
 func (c *converter) shortCompletion(first uint64) {
 	fields, done := fieldsIn(first), extend(&c.exit.Completions)
-	done.Request = c.lastSeq - fields.take(C.COMPLETION_AGE_BITS)
+	done.Request = c.baseSeq() - fields.take(C.COMPLETION_AGE_BITS)
 	done.Bytes = fields.take(C.COMPLETION_BYTES_BITS) - 1
 	done.Source = fields.take(C.COMPLETION_SOURCE_BITS)
 	done.Tag = fields.take(C.COMPLETION_TAG_BITS)
@@ -119,7 +122,7 @@ func (c *converter) shortCompletion(first uint64) {
 
 func (c *converter) shortStatus(first uint64, status []byte) {
 	fields, done := fieldsIn(first), extend(&c.exit.Completions)
-	done.Request = c.lastSeq - fields.take(C.STATUS_AGE_BITS)
+	done.Request = c.baseSeq() - fields.take(C.STATUS_AGE_BITS)
 	done.Bytes = fields.take(C.STATUS_BYTES_BITS) - 1
 	done.Source, done.Tag = int64(int32(binary.LittleEndian.Uint32(status))), int64(int32(binary.LittleEndian.Uint32(status[4:])))
 }
@@ -133,7 +136,7 @@ func (c *converter) shortSnapshot(first uint64, digest []byte) error {
 	row.Side = schema.Side(fields.take(C.SNAPSHOT_SIDE_BITS))
 	row.Part = schema.Part(fields.take(C.SNAPSHOT_PART_BITS))
 	isKept := fields.take(C.SNAPSHOT_KEPT_BITS) != 0
-	row.Owner = c.lastSeq - fields.take(C.SNAPSHOT_AGE_BITS)
+	row.Owner = c.baseSeq() - fields.take(C.SNAPSHOT_AGE_BITS)
 	row.Length = fields.take(C.SNAPSHOT_LENGTH_BITS)
 	if len(digest) > 0 {
 		c.short.Digest = binary.LittleEndian.Uint64(digest)

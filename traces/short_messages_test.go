@@ -28,7 +28,7 @@ func journalBytesOfAnOperation(t testing.TB, ranks int, scenario string, setting
 // Between two ranks, the size depends on when the messages arrive.
 func TestAShortOperationTakesAtMost64BytesOfJournal(t *testing.T) {
 	t.Parallel()
-	for _, scenario := range []string{"in_a_ring_blocking", "in_a_ring_nonblocking"} {
+	for _, scenario := range []string{"in_a_ring_blocking", "in_a_ring_nonblocking", "in_a_ring_persistent"} {
 		if each := journalBytesOfAnOperation(t, 1, scenario); each < 16 || each > 64 {
 			t.Errorf("%s: %.1f bytes", scenario, each)
 		}

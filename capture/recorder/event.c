@@ -12,7 +12,7 @@ enum { POLLS_PER_CLOCK_READ = 256, POLL_PLACES = 8 };
 struct events events;
 
 static int64_t last_handle, return_time;
-static int64_t written_time; /* from which a short record counts its gap */
+static int64_t written_time, base_seq; /* from which a short record counts its gap, and its age */
 
 /* The run of failed polls at the end of the journal. */
 static struct {
@@ -98,7 +98,7 @@ static void write_entry(struct event *event, int64_t time) {
         write_name(event->operation);
         named[event->operation] = true;
     }
-    event->seq = ++events.last_seq;
+    event->seq = base_seq = ++events.last_seq;
     if (!short_entry_write(event, thread_number(), time - written_time))
         write_long_entry(event, time);
     written_time = time;
@@ -146,11 +146,27 @@ void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
     poll_run.place_count = 0;
 }
 
+/* Puts a seq in the middle of the range of ages, since its neighbours are likely to be named next. */
+NOINLINE static void move_base(int64_t seq) {
+    int64_t base = seq + (1 << COMPLETION_AGE_BITS) / 2;
+    struct short_fields fields = {0};
+    short_fields_add(&fields, base, BASE_SEQ_BITS);
+    bool is_written = journal_write_short(RECORD_SHORT_BASE, &fields, NULL);
+    if (is_written)
+        base_seq = base;
+}
+
+uint64_t event_age(int64_t seq) {
+    if ((base_seq - seq) >> COMPLETION_AGE_BITS)
+        move_base(seq);
+    return base_seq - seq;
+}
+
 /* Writes a completion that does not fit RECORD_SHORT_COMPLETION. */
 NOINLINE static void write_wide_completion(const struct journal_completion *completion) {
     struct short_fields fields = {.overflow = completion->outcome != OUTCOME_DONE ||
                                               completion->tag != (int32_t)completion->tag};
-    short_fields_add(&fields, events.last_seq - completion->request, STATUS_AGE_BITS);
+    short_fields_add(&fields, event_age(completion->request), STATUS_AGE_BITS);
     short_fields_add(&fields, completion->bytes + 1, STATUS_BYTES_BITS);
     uint64_t status = (uint32_t)completion->source | (uint64_t)completion->tag << 32;
     if (!journal_write_short(RECORD_SHORT_STATUS, &fields, &status))
@@ -159,12 +175,13 @@ NOINLINE static void write_wide_completion(const struct journal_completion *comp
 
 void event_complete(struct journal_completion completion) {
     struct short_fields fields = {.overflow = completion.outcome != OUTCOME_DONE};
-    short_fields_add(&fields, events.last_seq - completion.request, COMPLETION_AGE_BITS);
+    short_fields_add(&fields, event_age(completion.request), COMPLETION_AGE_BITS);
     short_fields_add(&fields, completion.bytes + 1, COMPLETION_BYTES_BITS);
     short_fields_add(&fields, completion.source, COMPLETION_SOURCE_BITS);
     short_fields_add(&fields, completion.tag, COMPLETION_TAG_BITS);
     if (!journal_write_short(RECORD_SHORT_COMPLETION, &fields, NULL))
-        write_wide_completion(&completion);
+        write_wide_completion(&(struct journal_completion){completion.request, completion.tag, completion.bytes,
+                                                           completion.outcome, completion.source});
 }
 
 /* A flush empties the ring, and so ends the run: its record can no longer be updated. */

@@ -40,6 +40,9 @@ void event_returned(void);
  * 0. */
 void event_exit(struct event *event, int result, uintptr_t failed_poll_place);
 
+/* The age by which the next short snapshot or completion names an earlier seq. */
+uint64_t event_age(int64_t seq);
+
 /* Writes how an operation ended. */
 void event_complete(struct journal_completion completion);
 

@@ -182,49 +182,51 @@ static struct {
     uint64_t step;
 } last_long_snapshot;
 
-NOINLINE static void write_long(struct journal_snapshot snapshot) {
-    journal_write(RECORD_SNAPSHOT, &snapshot, sizeof snapshot);
-    last_long_snapshot.owner = snapshot.owner;
+/* Writes which blocks of a window were read in one word, since one window snapshot has many such ranges.
+ * Returns false if they need a long record. */
+static bool write_covered(const struct journal_snapshot *snapshot) {
+    bool has_known_owner =
+        last_long_snapshot.owner == snapshot->owner && last_long_snapshot.step == recorder.steps;
+    struct short_fields fields = {.overflow = (snapshot->offset | snapshot->length) % DIGEST_BLOCK ||
+                                              !has_known_owner};
+    short_fields_add(&fields, snapshot->marks, SNAPSHOT_MARKS_BITS);
+    short_fields_add(&fields, snapshot->offset / DIGEST_BLOCK, COVERED_START_BITS);
+    short_fields_add(&fields, snapshot->length / DIGEST_BLOCK, COVERED_LENGTH_BITS);
+    return journal_write_short(RECORD_SHORT_COVERED, &fields, NULL);
+}
+
+/* Writes a snapshot of a window, or another that does not fit RECORD_SHORT_SNAPSHOT. */
+NOINLINE static void write_wide(const struct journal_snapshot *snapshot) {
+    if (snapshot->part == PART_COVERED && write_covered(snapshot))
+        return;
+    journal_write(RECORD_SNAPSHOT, snapshot, sizeof *snapshot);
+    last_long_snapshot.owner = snapshot->owner;
     last_long_snapshot.step = recorder.steps;
 }
 
-/* Writes which blocks of a window were read, in one word if possible, since one window snapshot has many
- * such ranges. */
-NOINLINE static void write_covered(struct journal_snapshot snapshot) {
-    bool has_known_owner =
-        last_long_snapshot.owner == snapshot.owner && last_long_snapshot.step == recorder.steps;
-    struct short_fields fields = {.overflow =
-                                      (snapshot.offset | snapshot.length) % DIGEST_BLOCK || !has_known_owner};
-    short_fields_add(&fields, snapshot.marks, SNAPSHOT_MARKS_BITS);
-    short_fields_add(&fields, snapshot.offset / DIGEST_BLOCK, COVERED_START_BITS);
-    short_fields_add(&fields, snapshot.length / DIGEST_BLOCK, COVERED_LENGTH_BITS);
-    if (!journal_write_short(RECORD_SHORT_COVERED, &fields, NULL))
-        write_long(snapshot);
-}
-
-void evidence_write(const struct journal_snapshot *snapshot) {
-    struct journal_snapshot record = *snapshot;
+/* The snapshot is only read field by field, so that it stays in registers where this is inlined. A copy of
+ * the whole would stall until each field had been stored. */
+void evidence_write(const struct journal_snapshot *s) {
     if (evidence_before_write)
         evidence_before_write();
-    record.marks |= recorder.at_exit ? MARK_AT_EXIT : 0;
-    if (record.part == PART_COVERED)
-        return write_covered(record);
-    bool is_kept = record.data != NO_DATA,
-         is_kept_earlier = is_kept && record.data + record.length != bytes_written;
-    struct short_fields fields = {.overflow =
-                                      record.segment | record.offset | record.changed | is_kept_earlier};
-    short_fields_add(&fields, record.marks, SNAPSHOT_MARKS_BITS);
-    short_fields_add(&fields, record.side, SNAPSHOT_SIDE_BITS);
-    short_fields_add(&fields, record.part, SNAPSHOT_PART_BITS);
+    unsigned marks = s->marks | (recorder.at_exit ? MARK_AT_EXIT : 0);
+    bool is_kept = s->data != NO_DATA, is_kept_earlier = is_kept && s->data + s->length != bytes_written;
+    bool is_wide = s->segment | s->offset | s->changed || is_kept_earlier || s->side >= SIDE_EXPOSED;
+    struct short_fields fields = {.overflow = is_wide};
+    short_fields_add(&fields, marks, SNAPSHOT_MARKS_BITS);
+    short_fields_add(&fields, s->side, SNAPSHOT_SIDE_BITS);
+    short_fields_add(&fields, s->part, SNAPSHOT_PART_BITS);
     short_fields_add(&fields, is_kept, SNAPSHOT_KEPT_BITS);
-    short_fields_add(&fields, events.last_seq - record.owner, SNAPSHOT_AGE_BITS);
-    short_fields_add(&fields, record.length, SNAPSHOT_LENGTH_BITS);
+    short_fields_add(&fields, is_wide ? 0 : event_age(s->owner), SNAPSHOT_AGE_BITS);
+    short_fields_add(&fields, s->length, SNAPSHOT_LENGTH_BITS);
     if (fields.overflow)
-        return write_long(record);
+        return write_wide(&(struct journal_snapshot){s->owner, s->side, s->part, marks, s->segment, s->offset,
+                                                     s->length, s->digest, s->changed, s->data});
     static uint64_t last_digest;
-    if (record.digest == last_digest)
+    uint64_t digest = s->digest;
+    if (digest == last_digest)
         journal_write_short(RECORD_SHORT_REPEAT, &fields, NULL);
     else
-        journal_write_short(RECORD_SHORT_SNAPSHOT, &fields, &record.digest);
-    last_digest = record.digest;
+        journal_write_short(RECORD_SHORT_SNAPSHOT, &fields, &digest);
+    last_digest = digest;
 }

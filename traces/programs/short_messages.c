@@ -133,6 +133,21 @@ SCENARIO(in_a_ring_blocking) {
     }
 }
 
+SCENARIO(in_a_ring_persistent) {
+    int sent[MOST_INTS], received[MOST_INTS], count = setting("INTS", 2);
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Recv_init(received, count, MPI_INT, left, 1, WORLD, &requests[0]);
+    MPI_Send_init(sent, count, MPI_INT, right, 1, WORLD, &requests[1]);
+    for (int round = setting("ROUNDS", ROUNDS); round > 0; round--) {
+        fill(sent, count, 2 * round + rank);
+        MPI_Startall(2, requests);
+        MPI_Waitall(2, requests, statuses);
+    }
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
 SCENARIO(in_a_ring_nonblocking) {
     int sent[MOST_INTS], received[MOST_INTS], count = setting("INTS", 2);
     MPI_Request requests[2];
