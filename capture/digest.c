@@ -45,7 +45,8 @@ __attribute__((target("avx2"))) static inline uint64_t vector_sum(const unsigned
     __m256i products = _mm256_setzero_si256(), words = products;
 #pragma GCC unroll 4
     for (size_t line = 0; line < lines; line++) {
-        __builtin_prefetch(block + LINE * line + AHEAD);
+        if (lines == DIGEST_BLOCK / LINE)
+            __builtin_prefetch(block + LINE * line + AHEAD);
 #pragma GCC unroll 2
         for (size_t part = 0; part < 2; part++) {
             __m256i word = _mm256_loadu_si256((const __m256i *)block + 2 * line + part);
@@ -101,21 +102,30 @@ static inline uint64_t sum_without_vectors(const unsigned char *block, size_t li
     return scalar_sum(block, 0, lines * LINE);
 }
 
+/* The digest of less than a block. */
+__attribute__((always_inline)) static inline uint64_t
+digest_rest_with(line_summer *sum_lines, const unsigned char *block, size_t length, uint64_t offset) {
+    uint64_t sum = sum_lines(block, length % DIGEST_BLOCK / LINE);
+    return block_finish(length % LINE ? sum + scalar_sum(block, length & -LINE, length) : sum, offset);
+}
+
 __attribute__((always_inline)) static inline uint64_t
 digest_with(line_summer *sum_lines, const unsigned char *block, size_t length, uint64_t offset) {
     uint64_t digest = 0;
     for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, block += DIGEST_BLOCK, offset += DIGEST_BLOCK)
         digest += block_finish(sum_lines(block, DIGEST_BLOCK / LINE), offset);
-    if (length == 0)
-        return digest;
-    return digest +
-           block_finish(sum_lines(block, length / LINE) + scalar_sum(block, length & -LINE, length), offset);
+    return length ? digest + digest_rest_with(sum_lines, block, length, offset) : digest;
 }
 
 #ifdef __x86_64__
 __attribute__((target("avx2"), noinline)) static uint64_t digest_with_avx2(const unsigned char *block,
                                                                            size_t length, uint64_t offset) {
     return digest_with(vector_sum, block, length, offset);
+}
+
+__attribute__((target("avx2"), noinline)) static uint64_t
+digest_rest_with_avx2(const unsigned char *block, size_t length, uint64_t offset) {
+    return digest_rest_with(vector_sum, block, length, offset);
 }
 
 __attribute__((noinline)) static uint64_t digest_long(const unsigned char *block, size_t length,
@@ -128,7 +138,7 @@ __attribute__((noinline)) static uint64_t digest_long(const unsigned char *block
 }
 
 static inline uint64_t digest_lines(const unsigned char *block, size_t length, uint64_t offset) {
-    return length < DIGEST_BLOCK && HAS_AVX2 ? digest_with_avx2(block, length, offset)
+    return length < DIGEST_BLOCK && HAS_AVX2 ? digest_rest_with_avx2(block, length, offset)
                                              : digest_long(block, length, offset);
 }
 #else

@@ -71,6 +71,12 @@ static bool afford(const struct buffer *buffer, enum urgency urgency) {
                                 may_use_reserve);
 }
 
+/* One probe serves all of a step's reads of a contiguous buffer and its guard bytes, if they share a page. */
+static enum trust check_once(const struct buffer *buffer, enum trust trust) {
+    bool one_probe_serves = buffer->run && buffer->lies_in_a_page && trust != TRUST_NONE;
+    return one_probe_serves && memory_readable(buffer->run, 1, trust) ? TRUST_CHECKED : trust;
+}
+
 /* A message may fill only the start of a receive buffer, so the buffer's later pages need not exist. */
 static enum trust trust_in_destination(const struct buffer *buffer, enum trust otherwise) {
     if (!buffer->may_be_short)
@@ -82,7 +88,7 @@ static enum trust trust_in_destination(const struct buffer *buffer, enum trust o
  * they complete its request. */
 static enum trust trust_after_post(const struct buffer *buffer) {
     if (buffer->side == SIDE_RECV)
-        return trust_in_destination(buffer, TRUST_PENDING);
+        return check_once(buffer, trust_in_destination(buffer, TRUST_PENDING));
     return buffer->blocking ? TRUST_IN_USE : TRUST_NONE;
 }
 
@@ -107,7 +113,7 @@ NOINLINE FLATTEN static void begin_source(struct buffer *buffer, bool new_site) 
 }
 
 NOINLINE FLATTEN static void begin_destination(struct buffer *buffer, bool blocking) {
-    enum trust trust = trust_in_destination(buffer, TRUST_IN_USE);
+    enum trust trust = check_once(buffer, trust_in_destination(buffer, TRUST_IN_USE));
     guard_bytes_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
         return;
@@ -270,7 +276,8 @@ NOINLINE FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {
     guard_bytes_watch(buffer, trust);
     struct observation final;
     uint64_t whole;
-    bool readable = observe_take(buffer, received, MARK_FINAL, TRUST_PENDING, &final);
+    bool readable =
+        observe_take(buffer, received, MARK_FINAL, trust == TRUST_NONE ? TRUST_PENDING : trust, &final);
     unsigned marks = 0;
     if (received == buffer->size && readable)
         marks = final_marks(buffer, final.digest);

@@ -200,8 +200,8 @@ FLATTEN static void enter(void *context) {
         call->handler->describe(call);
     if (call->key)
         descriptor_store(call);
-    if (call->per_call)
-        call->per_call(call);
+    if (call->handler->per_call)
+        call->handler->per_call(call);
     if (defers_entry(call))
         evidence_before_write = write_entry_of_poll;
     else if (!call->event.seq)

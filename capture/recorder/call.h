@@ -14,7 +14,10 @@ struct call;
 /* The callbacks that record one kind of operation. Any of them may be NULL. */
 struct handler {
     void (*describe)(struct call *); /* runs before the entry is written, and may add to the event */
-    void (*enter)(struct call *);    /* runs after the entry is written, and takes its snapshots */
+    /* Does the part of `describe` that differs between repeats of a call. It always runs, whereas
+     * `describe` is skipped for a call that is filled in from a cached descriptor. */
+    void (*per_call)(struct call *);
+    void (*enter)(struct call *); /* runs after the entry is written, and takes its snapshots */
     void (*exit)(struct call *);
     bool (*found_nothing)(const struct call *); /* whether a poll without a flag or count argument failed */
 };
@@ -29,9 +32,6 @@ enum { CALL_CLAIM_ROOM = 8, CALL_ARGS_ROOM = 2 + CALL_CLAIM_ROOM };
 struct call {
     const struct operation *operation;
     const struct handler *handler;
-    /* Does the part of `describe` that differs between repeats of a call. It always runs, whereas
-     * `describe` is skipped for a call that is filled in from a cached descriptor. */
-    void (*per_call)(struct call *);
     word *arguments; /* a handler may replace one */
     uintptr_t return_address;
     const void *frame;    /* the wrapper's */
@@ -66,11 +66,12 @@ struct call {
     uint64_t key;                 /* the key under which to cache its descriptor, or 0 */
     bool has_derived_type;        /* valid only if `key` is set */
 
+    int output_count;
+
     struct event event;
 
     /* The program's memory that the library may write besides a destination, such as a status. The fields
      * from `outputs` on need not be zeroed. */
-    int output_count;
     struct call_output outputs[8];
     word status_room[ABI_MAX_STATUS / sizeof(word)];
     struct transfer *claim_room[CALL_CLAIM_ROOM];

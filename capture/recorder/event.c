@@ -180,8 +180,8 @@ void event_complete(struct journal_completion completion) {
     short_fields_add(&fields, completion.source, COMPLETION_SOURCE_BITS);
     short_fields_add(&fields, completion.tag, COMPLETION_TAG_BITS);
     if (!journal_write_short(RECORD_SHORT_COMPLETION, &fields, NULL))
-        write_wide_completion(&(struct journal_completion){completion.request, completion.tag, completion.bytes,
-                                                           completion.outcome, completion.source});
+        write_wide_completion(&(struct journal_completion){
+            completion.request, completion.tag, completion.bytes, completion.outcome, completion.source});
 }
 
 /* A flush empties the ring, and so ends the run: its record can no longer be updated. */

@@ -7,16 +7,16 @@
 /* A call or a definition, as it is built up for the journal. */
 struct event {
     enum operation_id operation;
-    bool lists_new_seqs; /* its arguments are a list of the seqs of recent calls */
-    int64_t seq;         /* 0 until its entry is written */
-    int64_t began;       /* the time of entry, if the entry is written after the call returned; or 0 */
-    int64_t field[FIELD_COUNT];
+    bool lists_new_seqs;      /* its arguments are a list of the seqs of recent calls */
+    int64_t seq;              /* 0 until its entry is written */
+    int64_t began;            /* the time of entry, if the entry is written after the call returned; or 0 */
     int64_t *args;            /* from cached_malloc, unless it is args_room */
     const int64_t *args_room; /* space inside the struct call, or NULL */
     size_t arg_count, arg_capacity;
     struct site *site;
     /* The serial number of the descriptor that supplied all fields but the tags and flags; or 0. */
     uint64_t descriptor;
+    int64_t field[FIELD_COUNT];
 };
 
 extern struct events {

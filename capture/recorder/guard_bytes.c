@@ -166,11 +166,11 @@ NOINLINE static void watch_expected_end(struct buffer *buffer, enum trust trust)
 static void keep_initial_contents(struct buffer *buffer, enum trust trust) {
     if (!buffer->may_be_short || !(buffer->run || segment_is_dense(&buffer->first)))
         return;
-    int64_t expected = transfer_of(buffer)->site->short_length;
     if (buffer->size <= HEAD_SIZE ||
         (buffer->size <= MAX_INITIAL_COPY && evidence_afford_read(buffer->size, false)))
-        copy_initial_contents(buffer, 0, buffer->size, trust);
-    else if (buffer->run && 0 < expected && expected < buffer->size)
+        return copy_initial_contents(buffer, 0, buffer->size, trust);
+    int64_t expected = transfer_of(buffer)->site->short_length;
+    if (buffer->run && 0 < expected && expected < buffer->size)
         copy_initial_contents(buffer, expected, MIN(buffer->size - expected, HEAD_SIZE), trust);
 }
 
@@ -251,7 +251,7 @@ static void watch_range(struct buffer *buffer, struct guard_range *range, const 
         range->length = 0;
         buffer->guards.has_lost_ranges = true;
     } else if (!recorder.at_exit && range->length == HEAD_SIZE) {
-        memcpy(range->bytes, bytes, HEAD_SIZE);
+        memory_copy_line(range->bytes, bytes);
     } else if (!recorder.at_exit) {
         memcpy(range->bytes, bytes, range->length);
     } else if (!is_as_remembered(range, bytes)) {
@@ -279,15 +279,10 @@ void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
     guards->boundary = recorder.boundary;
     if (guards->has_initial_copy && guards->room->start > 0)
         watch_expected_end(buffer, trust);
-    /* The rest is the fast path, for a contiguous buffer within one page, which has at most two ranges. */
-    if (!buffer->run || trust == TRUST_NONE || !buffer->lies_in_a_page)
+    if (trust != TRUST_CHECKED)
         return watch_scattered(buffer, trust);
-    bool is_readable = memory_readable(buffer->run, 1, trust);
-#pragma GCC unroll 2
-    for (int i = 0; i < 2; i++)
-        if (i < guards->count)
-            watch_range(buffer, &guards->ranges[i],
-                        is_readable ? (const void *)guards->ranges[i].start : NULL);
+    for (struct guard_range *range = guards->ranges, *end = range + guards->count; range < end; range++)
+        watch_range(buffer, range, (const void *)range->start);
 }
 
 void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) {

@@ -9,10 +9,10 @@
 struct buffer;
 
 struct guard_range {
+    unsigned char bytes[HEAD_SIZE];
     uintptr_t start;
     int length;
     bool precedes_payload; /* otherwise it follows bytes of the payload */
-    unsigned char bytes[HEAD_SIZE];
 };
 
 struct guard_bytes {

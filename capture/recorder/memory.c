@@ -113,7 +113,7 @@ NOINLINE static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
 }
 
 NOINLINE static bool probe_range(uintptr_t start, size_t length, enum trust trust) {
-    if (length == 0 || trust == TRUST_GUARDED)
+    if (length == 0 || trust == TRUST_CHECKED)
         return true;
     if (trust == TRUST_NONE || start < MEMORY_PAGE || start + length < start)
         return false;
@@ -137,6 +137,8 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
 
 const void *memory_view_on_host(uintptr_t start, size_t length, enum trust trust) {
     static _Alignas(MEMORY_PAGE) char pages[MEMORY_PAGE + MEMORY_LONGEST_COPY];
+    if (trust == TRUST_CHECKED)
+        return (const void *)start;
     if (trust != TRUST_NONE)
         return memory_readable(start, length, trust) ? (const void *)start : NULL;
     char *copy = pages + start % MEMORY_PAGE;
@@ -146,7 +148,7 @@ const void *memory_view_on_host(uintptr_t start, size_t length, enum trust trust
 const void *memory_view(uintptr_t start, size_t length, enum trust trust) {
     if (length == 0)
         return (const void *)start;
-    return trust != TRUST_GUARDED && device_holds(start) ? device_view(start, length)
+    return trust != TRUST_CHECKED && device_holds(start) ? device_view(start, length)
                                                          : memory_view_on_host(start, length, trust);
 }
 

@@ -8,11 +8,18 @@
 
 enum { MEMORY_LINE = 64, MEMORY_PAGE = 4096, MEMORY_LONGEST_COPY = 64 << 10 };
 
-/* Compares MEMORY_LINE bytes, faster than a call of memcmp would. */
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(1)));
+
+/* These copy and compare MEMORY_LINE bytes, faster than memcpy and memcmp would. */
+static inline void memory_copy_line(void *to, const void *from) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        ((word_pair *)to)[i] = ((const word_pair *)from)[i];
+}
+
 static inline bool memory_is_same_line(const void *first, const void *second) {
-    typedef uint64_t pair __attribute__((vector_size(16), aligned(1)));
-    const pair *a = first, *b = second;
-    pair difference = (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]);
+    const word_pair *a = first, *b = second;
+    word_pair difference = (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]);
     return (difference[0] | difference[1]) == 0;
 }
 
@@ -26,9 +33,9 @@ enum trust {
     TRUST_PENDING,
     /* The program may free the memory at any time. It is read only through a safe copy. */
     TRUST_NONE,
-    /* It is host memory, and the caller runs under fault_handler_read. It is read in place without a
-     * check. */
-    TRUST_GUARDED,
+    /* It is host memory that the caller has found readable in this step, or reads under fault_handler_read.
+     * It is read in place without a check. */
+    TRUST_CHECKED,
 };
 
 /* Whether the host can read a range in place. With TRUST_NONE it never can. */

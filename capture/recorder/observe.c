@@ -83,7 +83,7 @@ struct reading {
 
 static void take_guarded(void *context) {
     const struct reading *reading = context;
-    take_segments(reading->buffer, reading->length, reading->marks, TRUST_GUARDED, reading->taken);
+    take_segments(reading->buffer, reading->length, reading->marks, TRUST_CHECKED, reading->taken);
 }
 
 /* Reads a contiguous buffer in place, under the fault handler. A safe copy would take longer than the

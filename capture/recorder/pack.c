@@ -282,7 +282,7 @@ static bool pack_runs(void *context, struct runs runs, bool extended) {
 
 __attribute__((always_inline)) static inline bool
 read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, void *context) {
-    int64_t step = trust != TRUST_GUARDED && device_holds(start) ? DEVICE_VIEW
+    int64_t step = trust != TRUST_CHECKED && device_holds(start) ? DEVICE_VIEW
                    : trust == TRUST_NONE                         ? MEMORY_LONGEST_COPY
                                                                  : length;
     for (int64_t done = 0; done < length; done += step) {
@@ -380,7 +380,7 @@ static inline void add_to_block(void *context, const void *bytes, int64_t length
 
 bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,
                         uint64_t *digests) {
-    return (trust != TRUST_GUARDED && digest_on_device(segment, 0, length, 0, block_size, digests)) ||
+    return (trust != TRUST_CHECKED && digest_on_device(segment, 0, length, 0, block_size, digests)) ||
            pack_read(segment, 0, length, trust, add_to_block,
                      &(struct block_digests){digests, block_size, 0});
 }

@@ -11,7 +11,8 @@ AS_ONE_UNIT := -flto -flto-partition=one -r -flinker-output=nolto-rel
 
 ifeq ($(shell $(CC) $(AS_ONE_UNIT) -x c /dev/null -o /dev/null 2>/dev/null && echo yes),yes)
 OBJECTS := $(filter-out $(CALL_PATH),$(OBJECTS)) build/objects/call_path.o
-$(CALL_PATH): RECORDER_FLAGS += -flto
+# Pairing fields in vector registers stalls on the stores that have just written them one by one.
+$(CALL_PATH): RECORDER_FLAGS += -flto -fno-tree-slp-vectorize
 
 build/objects/call_path.o: $(CALL_PATH)
 	@echo link $@

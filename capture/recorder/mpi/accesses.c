@@ -62,7 +62,7 @@ FLATTEN static void describe(struct call *call) {
     }
 }
 
-void mpi_vary_access(struct call *call) {
+static void expect_peers_to_do_alike(struct call *call) {
     const struct window *window = call->subject;
     const struct segment *target = &call->transfer->buffers[SIDE_SEND].target;
     if (target->type)
@@ -136,7 +136,8 @@ FLATTEN static void leave(struct call *call) {
     mpi_posted(call);
 }
 
-const struct handler mpi_access_handler = {.describe = describe, .enter = mpi_post, .exit = leave};
+const struct handler mpi_access_handler = {
+    .describe = describe, .per_call = expect_peers_to_do_alike, .enter = mpi_post, .exit = leave};
 
 /* Completes the accesses that a synchronisation call covers. Another thread's access is covered only if
  * its call had returned before the synchronisation began. */

@@ -263,21 +263,20 @@ void mpi_read_signature(const struct call *call, struct signature *signature) {
 
 /* Hashes the call's site, operation and arguments into the key of its descriptor. */
 static uint64_t key_of(const struct call *call, const struct signature *signature) {
-    enum { USUAL_PARAMS = 8 };
     const word *arguments = call->arguments, *masks = signature->key_masks;
-    uint64_t key =
-        descriptor_key_part(ABI_MAX_PARAMS + 1, (uintptr_t)call->event.site, call->event.operation);
-#pragma GCC unroll 7
-    for (int i = 0; i < ABI_MAX_PARAMS; i += 2) {
-        if (i == USUAL_PARAMS && call->operation->param_count <= USUAL_PARAMS)
+    uint64_t origin = (uint64_t)call->event.operation << 32 | call->event.site->id;
+    uint64_t key = descriptor_key_part(0, origin, arguments[0] & masks[0]);
+#pragma GCC unroll 6
+    for (int i = 1; i < ABI_MAX_PARAMS; i += 2) {
+        if (i >= call->operation->param_count)
             break;
-        key += descriptor_key_part(i, arguments[i] & masks[i],
-                                   i + 1 < ABI_MAX_PARAMS ? arguments[i + 1] & masks[i + 1] : 0);
+        key += descriptor_key_part(i + 1, arguments[i] & masks[i], arguments[i + 1] & masks[i + 1]);
     }
     return key;
 }
 
 NOINLINE FLATTEN static void decode_all(struct call *call, const struct signature *signature) {
+    clear_memory(call->event.field, sizeof call->event.field);
     for (unsigned left = signature->decoded; left; left &= left - 1) {
         size_t i = __builtin_ctz(left);
         const struct param *param = &call->operation->params[i];

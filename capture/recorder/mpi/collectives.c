@@ -166,11 +166,12 @@ FLATTEN static void describe(struct call *call) {
 
 /* Sets the seed that chooses which elements of a reduction are sampled. All members get the same seed,
  * since they have all called as many collectives on the communicator. */
-void mpi_vary_collective(struct call *call) {
+static void set_seed(struct call *call) {
     struct comm *comm = call->subject;
     struct buffer *buffers = call->transfer->buffers;
     if (comm)
         buffers[SIDE_SEND].sampling.seed = buffers[SIDE_RECV].sampling.seed = 3 * ++comm->collectives;
 }
 
-const struct handler mpi_collective_handler = {.describe = describe, .enter = mpi_post, .exit = mpi_posted};
+const struct handler mpi_collective_handler = {
+    .describe = describe, .per_call = set_seed, .enter = mpi_post, .exit = mpi_posted};

@@ -49,31 +49,20 @@ static const struct handler *handler_of(enum kind kind) {
 /* How the calls of one operation are recorded. It is worked out at the operation's first call. */
 struct plan {
     const struct handler *handler;
-    void (*per_call)(struct call *);
     struct signature signature;
 };
 
 COLD static struct plan *make_plan(const struct call *call) {
-    static void (*const variations[KIND_LIMIT])(struct call *) = {
-        [KIND_MESSAGE] = mpi_vary_message,
-        [KIND_PROBE] = mpi_decode_tags,
-        [KIND_COLLECTIVE] = mpi_vary_collective,
-        [KIND_ACCESS] = mpi_vary_access,
-        [KIND_WAIT] = mpi_vary_wait,
-        [KIND_START] = mpi_vary_request,
-        [KIND_FREE_REQUEST] = mpi_vary_request,
-    };
     if (!abi.name && !abi_detect())
         recorder_fail("this MPI is not of the Open MPI, MPICH or standard family");
     enum kind kind = call->operation->kind;
     struct plan *plan = recorder_allocate(1, sizeof *plan);
     plan->handler = handler_of(kind);
-    plan->per_call = variations[kind];
     mpi_read_signature(call, &plan->signature);
     /* Descriptors are cached only for the kinds that have a `per_call` step, and for RMA synchronisation. A
      * persistent request keeps its transfer, so no descriptor can reuse that. */
     plan->signature.is_keyed &=
-        (plan->per_call || kind == KIND_SYNC) && call->operation->form != FORM_PERSISTENT;
+        (plan->handler->per_call || kind == KIND_SYNC) && call->operation->form != FORM_PERSISTENT;
     return plan;
 }
 
@@ -85,7 +74,6 @@ FLATTEN static void prepare(struct call *call) {
     if (call->operation->kind != KIND_INIT)
         mpi_join_world();
     call->handler = plan->handler;
-    call->per_call = plan->per_call;
     mpi_decode(call, &plan->signature);
 }
 
@@ -133,7 +121,7 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
         !is_programs_call(&operations[operation], profiling_name, frame))
         return abi_invoke(next, arguments);
     struct call call;
-    clear_memory(&call, offsetof(struct call, outputs));
+    clear_memory(&call, offsetof(struct call, event.field));
     call.operation = &operations[operation];
     call.arguments = arguments;
     call.return_address = (uintptr_t)return_address;

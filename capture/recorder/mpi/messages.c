@@ -50,7 +50,7 @@ FLATTEN static void describe(struct call *call) {
     transfer_describe(transfer, &call->event);
 }
 
-FLATTEN void mpi_vary_message(struct call *call) {
+FLATTEN static void update_tags(struct call *call) {
     /* A call without a descriptor has had its tags decoded already. */
     if (!call->event.descriptor)
         return;
@@ -59,7 +59,8 @@ FLATTEN void mpi_vary_message(struct call *call) {
         call->transfer->source_tag = call->event.field[FIELD_SOURCE_TAG];
 }
 
-const struct handler mpi_message_handler = {.describe = describe, .enter = mpi_post, .exit = mpi_posted};
+const struct handler mpi_message_handler = {
+    .describe = describe, .per_call = update_tags, .enter = mpi_post, .exit = mpi_posted};
 
 /* The seq of the matched probe that returned each MPI_Message. */
 static struct map messages;
@@ -82,8 +83,10 @@ static void probe_exit(struct call *call) {
         map_put(&messages, mpi_handle_at(call, ROLE_MESSAGE), (void *)call->event.seq);
 }
 
-const struct handler mpi_probe_handler = {
-    .describe = flag_if_overtaking_is_allowed, .enter = probe_enter, .exit = probe_exit};
+const struct handler mpi_probe_handler = {.describe = flag_if_overtaking_is_allowed,
+                                          .per_call = mpi_decode_tags,
+                                          .enter = probe_enter,
+                                          .exit = probe_exit};
 
 static uint64_t partition_digest(const struct transfer *transfer, int64_t partition) {
     const struct buffer *source = &transfer->buffers[SIDE_SEND];

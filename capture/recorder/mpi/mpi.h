@@ -24,11 +24,6 @@ extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodell
     mpi_file_handler, mpi_file_access_handler, mpi_file_end_handler, mpi_convert_handler,
     mpi_operator_handler, mpi_query_handler;
 
-/* The steps that run at every call, even one whose description is taken from a cached descriptor. See
- * call->per_call. */
-void mpi_vary_message(struct call *call), mpi_vary_collective(struct call *call),
-    mpi_vary_access(struct call *call), mpi_vary_wait(struct call *call), mpi_vary_request(struct call *call);
-
 /* Arguments. */
 
 /* How to decode an operation's parameters. It is worked out once for each operation. */
@@ -41,7 +36,7 @@ struct signature {
 void mpi_read_signature(const struct call *call, struct signature *signature);
 
 /* Fills the call from its cached descriptor if it has one. Otherwise it adds to the event every argument
- * whose meaning does not depend on the kind of call. */
+ * whose meaning does not depend on the kind of call. Either way it sets all of the event's fields. */
 void mpi_decode(struct call *call, const struct signature *signature);
 
 /* Reads the call's tags, which a descriptor's key leaves out. The `per_call` steps call it. */

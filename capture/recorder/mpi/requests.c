@@ -176,7 +176,7 @@ void mpi_unclaim_requests(struct call *call) {
     }
 }
 
-FLATTEN void mpi_vary_request(struct call *call) {
+FLATTEN static void claim(struct call *call) {
     mpi_claim_requests(call, MAX_LIST_LENGTH);
     /* A persistent request does not remember its communicator, which may have got
      * mpi_assert_allow_overtaking since. So the key counts if any communicator has it. */
@@ -223,7 +223,7 @@ FLATTEN static void leave(struct call *call) {
     mpi_unclaim_requests(call);
 }
 
-const struct handler mpi_request_handler = {.enter = enter, .exit = leave};
+const struct handler mpi_request_handler = {.per_call = claim, .enter = enter, .exit = leave};
 
 /* MPI_Cancel does not claim its request, since another thread may be waiting for that or testing it. */
 static void cancel_describe(struct call *call) {

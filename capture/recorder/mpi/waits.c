@@ -7,7 +7,7 @@
 enum { MOST_LISTED = 16 };
 
 /* A test that continues a run of failed polls lists none, since it will probably get no event. */
-FLATTEN void mpi_vary_wait(struct call *call) {
+FLATTEN static void claim(struct call *call) {
     bool continues_run = call->operation->form == FORM_POLL && event_in_poll_run(call->return_address);
     mpi_claim_requests(call, continues_run ? 0 : MOST_LISTED);
 }
@@ -86,4 +86,4 @@ FLATTEN static void leave(struct call *call) {
     mpi_unclaim_requests(call);
 }
 
-const struct handler mpi_wait_handler = {.enter = enter, .exit = leave};
+const struct handler mpi_wait_handler = {.per_call = claim, .enter = enter, .exit = leave};

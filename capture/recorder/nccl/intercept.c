@@ -68,9 +68,9 @@ static void leave_end(struct call *call) {
 static void describe_error(struct call *call) { nccl_name_comm(&call->event, nccl_call_of(call)->comm); }
 
 static const struct handler *handler_of(enum kind kind) {
-    static const struct handler work = {describe_work, enter_work, leave_work, NULL},
-                                end = {describe_end, NULL, leave_end, NULL},
-                                error = {describe_error, NULL, NULL, NULL};
+    static const struct handler work = {.describe = describe_work, .enter = enter_work, .exit = leave_work},
+                                end = {.describe = describe_end, .exit = leave_end},
+                                error = {.describe = describe_error};
     static const struct handler *const handlers[KIND_LIMIT] = {[KIND_CREATE_COMM] = &nccl_create_handler,
                                                                [KIND_FREE_COMM] = &nccl_free_handler,
                                                                [KIND_OPEN] = &nccl_factor_handler,

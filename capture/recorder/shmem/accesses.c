@@ -155,4 +155,5 @@ static void lock_exit(struct call *call) {
 
 static bool lock_was_busy(const struct call *call) { return (int)shmem_call_of(call)->returned != 0; }
 
-const struct handler shmem_lock_handler = {lock_describe, lock_enter, lock_exit, lock_was_busy};
+const struct handler shmem_lock_handler = {
+    .describe = lock_describe, .enter = lock_enter, .exit = lock_exit, .found_nothing = lock_was_busy};
