@@ -69,6 +69,13 @@ func TestUCPWithDigestsOnly(t *testing.T) {
 	}
 }
 
+func TestRepliesToEqualRequestsAreChecked(t *testing.T) {
+	t.Parallel()
+	job := onRanks(4, ucp(stack.UCX, "requests"))
+	job.RequireClean(t).RequireChecked(t, 100)
+	job.With("ucp-flip-bit", "FAULTY_SIZE=96").RequireCaught(t, inUCP("wrong-data", "ucp_tag_recv_nbx", ""))
+}
+
 func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, stack.FirstOf(1, stack.UCX.OverTCP(), stack.NewUCX.OverTCP()), func(t *testing.T, on stack.Stack) {

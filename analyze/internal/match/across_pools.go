@@ -14,6 +14,7 @@ import (
 type history struct {
 	receives [rememberedPairs]*pooledReceive
 	count    int
+	isClient bool // the worker is in Network.clients
 }
 
 func (n *Network) history(worker int64) *history {
@@ -94,10 +95,14 @@ func (n *Network) judgeWithoutSend(here topic, r *pooledReceive) op.Verdict {
 // before the end of the trace.
 func (n *Network) leftElsewhere(c content, worker int64) *pooledSend {
 	sends := n.left[c]
+	for len(sends) > 0 && sends[0].paired { // a reply may have been claimed since
+		sends = sends[1:]
+	}
 	if len(sends) == 0 {
+		delete(n.left, c)
 		return nil
 	}
-	best := max(0, slices.IndexFunc(sends[:min(len(sends), sendsTried)], func(o *pooledSend) bool { return o.pool.worker == worker }))
+	best := max(0, slices.IndexFunc(sends[:min(len(sends), sendsTried)], func(o *pooledSend) bool { return !o.paired && o.pool.worker == worker }))
 	sends[0], sends[best] = sends[best], sends[0]
 	n.left[c] = sends[1:]
 	return sends[0]
@@ -109,7 +114,7 @@ func (t topic) describe(here topic) string {
 	if t.active {
 		text = fmt.Sprintf("handler %d", t.tag)
 	}
-	if t.worker != here.worker {
+	if t.worker != here.worker && t.worker != anyWorker {
 		text += " of another worker"
 	}
 	return text

@@ -8,13 +8,15 @@ import (
 )
 
 // Network pairs messages by their content, for APIs in which a receive is not told its sender. Tagged and active
-// messages go through pools (pools.go), and byte streams through streams (stream.go).
+// messages go through pools (pools.go, replies.go), and byte streams through streams (stream.go).
 //
 // It needs all ranks' sends and receives in order of time. So it is given copies of the operations early, and Finish
 // completes each copy once its rank is done with the original.
 type Network struct {
 	// HasUnrecordedPeers is set if a message may have come from a process that was not recorded.
 	HasUnrecordedPeers bool
+	// ClocksDiffer is set if a receive may be added before the send that it got.
+	ClocksDiffer bool
 
 	rules      rules.Pass
 	unfinished map[opKey]*copied
@@ -24,8 +26,12 @@ type Network struct {
 	pools     map[topic]*pool
 	histories map[int64]*history        // by worker
 	left      map[content][]*pooledSend // the sends that no receive got; set only at the end of the trace
-	serial    int64
-	gap       *gap // nil if the check has the job's start
+	// replyPeers has the worker that each reply endpoint leads to, once a reply has shown that.
+	replyPeers map[sender]int64
+	// clients lists the workers that may have been given another worker's reply. See noteClient.
+	clients []int64
+	serial  int64
+	gap     *gap // nil if the check has the job's start
 }
 
 type opKey struct{ rank, serial int64 }
@@ -48,13 +54,14 @@ type Receipt struct {
 	Exact   bool
 	// HasEqualCandidate is set if the receive may have got another message of those senders with equal content.
 	HasEqualCandidate bool
-	// Worker is the worker that sent the message, if the receipt is Exact and not from a stream.
+	// Worker is the worker that sent the message, or 0 if that is not certain or the receipt is from a stream.
 	Worker int64
 }
 
 // NewNetwork returns a Network with no messages.
 func NewNetwork(pass rules.Pass) *Network {
-	return &Network{rules: pass, unfinished: map[opKey]*copied{}, streams: map[op.Scope]*stream{}, pools: map[topic]*pool{}, histories: map[int64]*history{}}
+	return &Network{rules: pass, unfinished: map[opKey]*copied{}, streams: map[op.Scope]*stream{}, pools: map[topic]*pool{}, histories: map[int64]*history{},
+		replyPeers: map[sender]int64{}}
 }
 
 // admit registers the copy of an operation, to be completed by Finish.
@@ -98,16 +105,23 @@ func (n *Network) Finish(original *op.Op) {
 // Send adds a message to the worker to, which is 0 if that is not known.
 func (n *Network) Send(step *op.SendByContent, to int64, began order.Stamp) {
 	send, endpoint := n.admit(step.Op), step.Endpoint
-	switch variant := send.Operation.Variant; {
+	switch {
 	case to == 0:
 		n.resolve(send, op.PeerMissing)
-	case variant == schema.VariantStream:
+	case send.Operation.Variant == schema.VariantStream:
 		send.stream = n.stream(endpoint.Outgoing)
 		send.stream.send(send, began)
 	default:
-		send.pooled = &pooledSend{copied: send, began: began, sender: endpoint.Worker, endpoint: endpoint.Handle}
-		n.addSend(topic{to, variant == schema.VariantActive, send.Tag}, send.pooled)
+		if endpoint.Rank == op.ReplyPeer {
+			n.noteClient(to)
+		}
+		n.sendToPool(send, endpoint, to, began)
 	}
+}
+
+func (n *Network) sendToPool(send *copied, endpoint *op.Endpoint, to int64, began order.Stamp) {
+	send.pooled = &pooledSend{copied: send, began: began, sender: endpoint.Worker, endpoint: endpoint.Handle}
+	n.addSend(topic{to, send.Operation.Variant == schema.VariantActive, send.Tag}, send.pooled)
 }
 
 // Withdraw takes back a message that was not sent after all.
@@ -131,8 +145,8 @@ func (n *Network) Has(step *op.ReceiveByContent) bool {
 		return n.stream(step.Stream.Incoming).has(step.Op)
 	}
 	c, known := contentOf(step.Op, step.Op.Recv)
-	p := n.pools[topicOf(step)]
-	isOnOffer := p != nil && (p.hasUnknownData || len(p.sendsByContent[c]) > 0)
+	offers := func(p *pool) bool { return p != nil && (p.hasUnknownData || len(p.sendsByContent[c]) > 0) }
+	isOnOffer := offers(n.pools[topicOf(step)]) || offers(n.repliesFor(topicOf(step)))
 	return !known || isOnOffer || n.gap != nil
 }
 

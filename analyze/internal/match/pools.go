@@ -37,6 +37,8 @@ type pool struct {
 	unpairedSends, unpairedReceives int
 	// hasUnknownData is set once the data of some message is not known, so that the pairs are not certain.
 	hasUnknownData bool
+	// hasRivals is set once equal messages of different workers have been pending at the same time.
+	hasRivals bool
 	// possibleSenders has the senders of equal messages that were received in an unknown order, while more such
 	// messages are pending. See receiptFor.
 	possibleSenders map[content][]order.Stamp
@@ -133,7 +135,8 @@ func (n *Network) addSend(t topic, o *pooledSend) {
 	p.hasUnknownData = p.hasUnknownData || !known
 	p.unpairedSends++
 	if twins := p.sendsByContent[c]; known && len(twins) > 0 {
-		o.hasTwin, twins[len(twins)-1].hasTwin = true, true
+		twin := twins[len(twins)-1]
+		o.hasTwin, twin.hasTwin, p.hasRivals = true, true, p.hasRivals || twin.sender != o.sender
 	}
 	switch receives := p.receivesByContent[c]; {
 	case !known:
@@ -148,6 +151,20 @@ func (n *Network) addSend(t topic, o *pooledSend) {
 		n.pair(o, receives[0])
 	}
 	n.compact(p)
+}
+
+// pending returns the sends with the given content, from the oldest that is unpaired. It forgets the older ones.
+func (p *pool) pending(c content) []*pooledSend {
+	sends := p.sendsByContent[c]
+	for len(sends) > 0 && sends[0].paired {
+		sends = sends[1:]
+	}
+	if len(sends) == 0 {
+		delete(p.sendsByContent, c)
+	} else {
+		p.sendsByContent[c] = sends
+	}
+	return sends
 }
 
 // dropReceive removes the oldest receive with the given content from the unpaired ones.
@@ -170,25 +187,19 @@ func (n *Network) addReceive(t topic, r *pooledReceive, inTurn bool) (receipt Re
 	c, known := contentOf(r.Op, r.Recv)
 	p.hasUnknownData = p.hasUnknownData || !known && r.Status.Outcome != schema.OutcomeTruncated || r.Recv.Shared
 	p.mayBeReordered = p.mayBeReordered || !inTurn
-	sends := p.sendsByContent[c]
-	for len(sends) > 0 && sends[0].paired {
-		sends = sends[1:]
-	}
+	isGuess := known && n.offerReply(p, c, r)
+	sends := p.pending(c)
 	if known && len(sends) > 0 {
-		if n.gap == nil {
+		if n.gap == nil && !isGuess {
 			receipt = p.receiptFor(r, sends)
 		}
 		n.pair(sends[0], r)
-		sends = sends[1:]
+		p.pending(c)
 	} else {
 		p.receives, p.unpairedReceives = append(p.receives, r), p.unpairedReceives+1
 		if known {
 			p.receivesByContent[c], r.earlier = append(p.receivesByContent[c], r), n.history(t.worker).sends()
 		}
-	}
-	p.sendsByContent[c] = sends
-	if len(sends) == 0 {
-		delete(p.sendsByContent, c)
 	}
 	n.compact(p)
 	return receipt
@@ -215,7 +226,11 @@ func (p *pool) receiptFor(r *pooledReceive, sends []*pooledSend) Receipt {
 		p.possibleSenders[first.content] = senders[max(len(senders)-schema.MaxRanks, 0):]
 		return Receipt{}
 	}
-	return Receipt{Senders: senders, Exact: !p.hasUnknownData && wasSentInTime(first, r) && !first.Unordered, HasEqualCandidate: first.hasTwin, Worker: first.sender}
+	receipt := Receipt{Senders: senders, Exact: !p.hasUnknownData && wasSentInTime(first, r) && !first.Unordered, HasEqualCandidate: first.hasTwin}
+	if receipt.Exact && !(first.hasTwin && p.hasRivals) {
+		receipt.Worker = first.sender
+	}
+	return receipt
 }
 
 // wasSentInTime reports whether the send may have begun before the receive ended.
@@ -265,17 +280,27 @@ func (n *Network) compact(p *pool) {
 	if len(p.receives) > 2*p.unpairedReceives+slack {
 		p.receives = slices.DeleteFunc(p.receives, func(r *pooledReceive) bool { return r.got != nil })
 	}
-	if p.unpairedSends+p.unpairedReceives == 0 {
+	mayLackReply := p.worker == anyWorker && p.hasUnknownData // see claim
+	if p.unpairedSends+p.unpairedReceives == 0 && !mayLackReply {
 		delete(n.pools, p.topic)
 	}
 }
 
-// judgeUnpaired judges the oldest receives whose data matches no send, until only keep are left.
-func (n *Network) judgeUnpaired(p *pool, keep int) {
+// hasDoubtfulSends reports whether an unpaired message may have carried other data than the trace shows. It first drops
+// the paired ones.
+func (p *pool) hasDoubtfulSends() bool {
 	p.sends = slices.DeleteFunc(p.sends, func(o *pooledSend) bool { return o.paired })
-	isAmbiguous := p.hasUnknownData || slices.ContainsFunc(p.sends, func(o *pooledSend) bool {
+	return p.hasUnknownData || slices.ContainsFunc(p.sends, func(o *pooledSend) bool {
 		return o.finished && (!o.Succeeded() || o.Send.Altered() != nil) || o.Send.Shared
 	})
+}
+
+// judgeUnpaired judges the oldest receives whose data matches no send, until only keep are left.
+func (n *Network) judgeUnpaired(p *pool, keep int) {
+	if p.unpairedReceives <= keep {
+		return
+	}
+	isAmbiguous := p.hasDoubtfulSends() || n.hasDoubtfulReplies(p)
 	// A receive whose length is a guess is known to be wrong only if the guess fits every message that it may have got.
 	areMixed := slices.ContainsFunc(p.sends, func(o *pooledSend) bool { return o.Compare != nil || o.Send.Size != p.sends[0].Send.Size })
 	for ; p.unpairedReceives > keep; p.receives = p.receives[1:] {
@@ -283,9 +308,12 @@ func (n *Network) judgeUnpaired(p *pool, keep int) {
 		if r.got != nil {
 			continue
 		}
-		c, _ := contentOf(r.Op, r.Recv)
+		c, known := contentOf(r.Op, r.Recv)
 		p.dropReceive(c)
-		o := n.leftOverFor(p, r)
+		if known && n.pairWithLateReply(p, c, r) {
+			continue
+		}
+		o := n.leftOverOrReply(p, r, isAmbiguous)
 		switch {
 		case o != nil:
 			o.markPaired()

@@ -2,11 +2,13 @@ package sequence
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/match"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // content is the state for messages that are matched by their content, because a receive is not told who sent its
@@ -17,8 +19,7 @@ type content struct {
 	owners   map[int64]*op.Process // by worker
 	// remoteSends has the receiver of each unfinished send that has gone to another partition.
 	remoteSends map[sendKey]*op.Process
-	// callers has, for each worker, the only worker with endpoints to it, or 0 if there are several.
-	callers map[int64]int64
+	callers     map[int64]callers // by the worker that they call
 	// guarantees has the delivery guarantee that each unreceived message carries, by the point of its send.
 	guarantees          map[order.Point]*op.DeliveryGuarantee
 	hasUnrecordedWrites bool
@@ -26,10 +27,22 @@ type content struct {
 
 type sendKey struct{ rank, serial int64 }
 
+// callers describes the recorded workers that have made endpoints to one worker.
+type callers struct {
+	only int64 // the only such worker, or 0 if there are several
+	// endpoints counts their endpoints, and replyEndpoints those that the worker has been given with messages.
+	endpoints, replyEndpoints int
+}
+
+// areAll reports whether these callers can account for all reply endpoints. If not, some client was not recorded.
+func (c callers) areAll() bool { return c.replyEndpoints <= c.endpoints }
+
 func newContent(job Job, pass rules.Pass) content {
 	c := content{networks: [2]*match.Network{match.NewNetwork(pass), match.NewNetwork(pass)}, owners: map[int64]*op.Process{},
-		remoteSends: map[sendKey]*op.Process{}, callers: map[int64]int64{}, guarantees: map[order.Point]*op.DeliveryGuarantee{}}
-	c.networks[0].HasUnrecordedPeers, c.networks[1].HasUnrecordedPeers = job.Incomplete, job.Incomplete
+		remoteSends: map[sendKey]*op.Process{}, callers: map[int64]callers{}, guarantees: map[order.Point]*op.DeliveryGuarantee{}}
+	for _, network := range c.networks {
+		network.HasUnrecordedPeers, network.ClocksDiffer = job.Incomplete, !job.OneClock
+	}
 	if job.AfterGap {
 		c.networks[0].BeginAfterGap()
 	}
@@ -102,11 +115,16 @@ func (s *Sequencer) noteUnrecordedPeer(step *op.UnrecordedPeer) (isNew bool) {
 
 func (s *Sequencer) sendByContent(r *rank, step *op.SendByContent, stamp order.Stamp) {
 	to := s.peer(r, step.Endpoint.Rank, step.Endpoint.Handle)
+	// If the clocks differ, an equal request of another client may not have been taken yet, so the receipt proves nothing.
+	mayBeMistaken := !s.job.OneClock && s.content.callers[step.Endpoint.Worker].only == 0
+	if mayBeMistaken && s.isReplyToAnyWorker(step) {
+		to = nil
+	}
 	if step.Endpoint.Rank == op.ReplyPeer && to != nil {
 		resolved := *step.Endpoint
 		resolved.Peer, step.Endpoint, step.Op.Peer = r.replies[resolved.Handle], &resolved, to.Rank
 	}
-	if step.Endpoint.Peer == 0 {
+	if step.Endpoint.Peer == 0 && !s.isReplyToAnyWorker(step) {
 		// The receiver is unknown. It may still be a recorded rank, which then gets a message that no send explains.
 		s.changeNetwork(r, &op.UnrecordedPeer{At: step.At, Sends: true}, stamp)
 	}
@@ -116,22 +134,44 @@ func (s *Sequencer) sendByContent(r *rank, step *op.SendByContent, stamp order.S
 	s.pass(cmp.Or(to, r.Process), stamp, step)
 }
 
+// isReplyToAnyWorker reports whether a send's destination is not known, but its receive can be looked for among those of
+// all workers.
+func (s *Sequencer) isReplyToAnyWorker(step *op.SendByContent) bool {
+	e := step.Endpoint
+	isUnresolved := e.Rank == op.ReplyPeer && e.Peer == 0
+	if !isUnresolved || step.Op.Operation.Variant == schema.VariantStream {
+		return false
+	}
+	_, cameWithMessage := s.own(step.Op.Process).replies[e.Handle]
+	return cameWithMessage && s.isAlone() && s.content.callers[e.Worker].areAll()
+}
+
 // deliverToNetwork applies a step from changeNetwork in the receiver's partition.
 func (s *Sequencer) deliverToNetwork(to *rank, stamp order.Stamp, step op.Step) {
 	c := &s.content
 	switch step := step.(type) {
 	case *op.Connect:
 		e := step.Endpoint
-		if caller, isCalled := c.callers[e.Peer]; isCalled && caller != e.Worker {
-			c.callers[e.Peer] = 0
-		} else {
-			c.callers[e.Peer] = e.Worker
+		known := c.callers[e.Peer]
+		if known.endpoints == 0 {
+			known.only = e.Worker
+		} else if known.only != e.Worker {
+			known.only = 0
 		}
+		known.endpoints++
+		c.callers[e.Peer] = known
 		c.owners[e.Worker] = s.job.Process(stamp.Rank)
 	case *op.SendByContent:
 		c.owners[step.Endpoint.Worker] = step.Op.Process
 		if step.Guarantee != nil {
 			c.guarantees[stamp.Point] = step.Guarantee
+		}
+		if s.isReplyToAnyWorker(step) {
+			s.network(step.Nested).SendReply(step, stamp)
+			for _, r := range slices.Clone(s.stalled) {
+				s.wake(r)
+			}
+			return
 		}
 		s.network(step.Nested).Send(step, step.Endpoint.Peer, stamp)
 		if to.state == stalled {
@@ -155,7 +195,7 @@ func (s *Sequencer) receive(r *rank, step *op.ReceiveByContent) state {
 		receipt = network.Receive(step)
 	}
 	if step.Reply != 0 {
-		r.noteReply(step.Reply, receipt, s.content.callers[step.Worker])
+		s.content.noteReply(r, step, receipt)
 	}
 	if s.job.IsOrdered && !step.Nested && step.Op != nil {
 		s.orderAfter(r, receipt.Senders...)
@@ -169,15 +209,22 @@ func (s *Sequencer) receive(r *rank, step *op.ReceiveByContent) state {
 
 // noteReply records where a reply endpoint leads: to the sender of the message that it came with, or if that is
 // uncertain, to the only worker that could have sent one.
-func (r *rank) noteReply(endpoint int64, receipt match.Receipt, onlyCaller int64) {
+func (c *content) noteReply(r *rank, step *op.ReceiveByContent, receipt match.Receipt) {
 	if r.replies == nil {
 		r.replies = map[int64]int64{}
 	}
-	switch {
-	case r.replies[endpoint] != 0:
-	case receipt.Exact:
-		r.replies[endpoint] = receipt.Worker
-	default:
-		r.replies[endpoint] = onlyCaller
+	known := c.callers[step.Worker]
+	peer, isOld := r.replies[step.Reply]
+	if !isOld {
+		known.replyEndpoints++
+		c.callers[step.Worker] = known
+	}
+	peer = cmp.Or(peer, receipt.Worker)
+	if peer == 0 && known.areAll() {
+		peer = known.only
+	}
+	r.replies[step.Reply] = peer
+	if !known.areAll() {
+		c.allowUnrecordedSenders()
 	}
 }

@@ -1,6 +1,11 @@
 package sequence
 
-import "github.com/verbatim-hpc/verbatim/internal/op"
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
 
 // A job on many hosts is cut into partitions with a sequencer each, so that no sequencer's work grows with the job. The
 // cut depends only on the trace, and not on how many workers or processes check it.
@@ -19,7 +24,7 @@ const RanksPerPartition = 64
 // reads each process.
 //
 // A job with files has one partition, since its one checker of files needs the vector clocks of all ranks. So has a job
-// with keys, which must be looked up in order of time.
+// with keys, which must be looked up in order of time, and one with reply endpoints, which may lead to any rank.
 func Cut(job Job, shardOf []int, leastRanks int) Partitions {
 	ranksOn, ofHost := make([]int, len(job.Hosts)), make([]int, len(job.Hosts))
 	for _, p := range job.Processes {
@@ -27,7 +32,8 @@ func Cut(job Job, shardOf []int, leastRanks int) Partitions {
 	}
 	cut := Partitions{Shards: []int{shardOf[0]}}
 	ranks := 0
-	mayCut := !job.OneClock && !job.HasFiles && !job.HasKeys
+	needsAllRanks := job.HasFiles || job.HasKeys || slices.ContainsFunc(job.Processes, hasReplyEndpoints)
+	mayCut := !job.OneClock && !needsAllRanks
 	for i, p := range job.Processes {
 		if ofHost[p.HostIndex] < 0 {
 			if mayCut && ranks >= leastRanks {
@@ -38,6 +44,11 @@ func Cut(job Job, shardOf []int, leastRanks int) Partitions {
 		cut.Of = append(cut.Of, ofHost[p.HostIndex])
 	}
 	return cut
+}
+
+// hasReplyEndpoints reports whether a process got active messages, and has UCP endpoints that it did not create.
+func hasReplyEndpoints(p *op.Process) bool {
+	return p.Calls[schema.UCPArrival.Name] > 0 && p.Calls[schema.DefineEndpoint.Name] > p.Calls["ucp_ep_create"]
 }
 
 // spread is how the members of a group are distributed over the partitions.

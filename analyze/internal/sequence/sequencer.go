@@ -107,7 +107,7 @@ type rank struct {
 	accessed         []int
 	target           target
 	waiter           *waiter              // nil unless the rank waits on words of its memory
-	replies          map[int64]int64      // for each reply endpoint, the worker that it leads to
+	replies          map[int64]int64      // for each reply endpoint, the worker that it leads to, or 0
 	keys             map[op.Scope]*op.Key // the keys that it has registered and not closed
 	lastReceivedSend op.Position          // the position of its latest send that has been received
 
@@ -263,7 +263,11 @@ func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	case *op.LockWord:
 		return !step.Releases
 	case *op.ReceiveByContent:
-		return step.Op != nil && (len(s.job.Processes) > 2 || !s.network(step.Nested).Has(step))
+		if step.Reply != 0 {
+			return true // any worker's request or endpoint may bear on where the reply endpoint leads
+		}
+		network := s.network(step.Nested)
+		return len(s.job.Processes) > 2 || !network.Has(step) || network.HasReplies(step)
 	}
 	return s.job.OrdersByClock
 }
