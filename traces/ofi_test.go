@@ -36,6 +36,7 @@ func TestEveryKindOfLibfabricEndpointAndQueueIsFollowed(t *testing.T) {
 		"a scalable endpoint":         withEnv(program(stack.NewFabric.OverProvider("sockets"), "ofi/messages"), "SCALABLE=1"),
 		"tcp's multiplexed domain":    withEnv(program(stack.NewFabric.OverProvider("tcp"), "ofi/messages"), "THREAD_COMPLETION=1"),
 		"a claimed message":           program(overRxM, "ofi/oddities", "claimed_and_received_last"),
+		"FI_MULTI_RECV by default":    program(stack.NewFabric.OverProvider("sockets"), "ofi/oddities", "tagged_beside_multi_receives"),
 		"an alias":                    withEnv(program(stack.NewFabric.OverProvider("sockets"), "ofi/messages"), "ALIAS=1"),
 		"a selective queue":           withEnv(program(overSHM, "ofi/oddities", "send_without_entry"), "SELECTIVE=1"),
 	} {

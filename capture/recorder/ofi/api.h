@@ -67,6 +67,7 @@ enum { REGIONS_ONE = 1, REGIONS_VECTOR, REGIONS_ATTRIBUTES };
 #define FI_INJECT (1ul << 25)
 #define FI_MR_DMABUF (1ul << 40)
 #define FI_PEER (1ul << 43)
+#define FI_TAGGED_MULTI_RECV (1ul << 46)
 #define FI_HMEM (1ul << 47)
 #define FI_DISCARD (1ul << 58)
 #define FI_CLAIM (1ul << 59)

@@ -34,6 +34,9 @@ static void decode_arguments(struct message *message, const struct call *call) {
     message->count = is_vector ? call_argument(call, ROLE_LENGTH) : 1;
     message->tag = call_argument(call, message->post.side == SIDE_SEND ? ROLE_TAG : ROLE_SOURCE_TAG);
     message->mask = ~call_argument(call, ROLE_MASK);
+    /* The flags are the endpoint's defaults. This one needs a capability to apply to a tagged receive. */
+    if (message->tagged && !(message->post.layer_call.object->endpoint.capabilities & FI_TAGGED_MULTI_RECV))
+        message->post.flags &= ~FI_MULTI_RECV;
 }
 
 static bool is_multi_receive(const struct post *post) {

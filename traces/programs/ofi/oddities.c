@@ -151,6 +151,20 @@ SCENARIO(claimed_and_received_last) {
         expect_filled("a claimed message, and the next", in[i], COUNT, 2 * left + i);
 }
 
+/* Without FI_TAGGED_MULTI_RECV, the endpoint's default flag does not apply to a tagged receive. */
+SCENARIO(tagged_beside_multi_receives) {
+    uint64_t flags = FI_RECV | FI_MULTI_RECV | FI_COMPLETION;
+    require("fi_control", fi_control(&receiver->fid, FI_SETOPSFLAG, &flags));
+    void *reused = context();
+    for (int i = 0; i < 2; i++) {
+        fill(out[i], COUNT, 2 * rank + i);
+        POST(fi_trecv(receiver, in[i], sizeof in[i], NULL, FI_ADDR_UNSPEC, TAG, 0, reused));
+        POST(fi_tsend(sender, out[i], sizeof out[i], NULL, peer, TAG, context()));
+        await(2);
+        expect_filled("a tagged message", in[i], COUNT, 2 * left + i);
+    }
+}
+
 SCENARIO(short_receive) {
     fill(out[0], COUNT, rank);
     POST(fi_trecv(receiver, in[0], sizeof in[0] - mistake * sizeof(int), NULL, FI_ADDR_UNSPEC, TAG, 0,
