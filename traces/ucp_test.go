@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
@@ -74,6 +76,29 @@ func TestRepliesToEqualRequestsAreChecked(t *testing.T) {
 	job := onRanks(4, ucp(stack.UCX, "requests"))
 	job.RequireClean(t).RequireChecked(t, 100)
 	job.With("ucp-flip-bit", "FAULTY_SIZE=96").RequireCaught(t, inUCP("wrong-data", "ucp_tag_recv_nbx", ""))
+}
+
+func TestRepliesAreCheckedWhateverTheClocksSay(t *testing.T) {
+	t.Parallel()
+	recorded := onRanks(4, ucp(stack.UCX, "requests")).RecordRight(t)
+	for _, skew := range []int64{-5e6, 0, 5e6, 5e8} {
+		trace, err := schema.Open(string(recorded))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, p := range trace.Processes {
+			p.Host = fmt.Sprint("node", i)
+			p.Clock, p.ClockOffset = p.Host, p.ClockOffset+skew*int64(i)
+		}
+		report, err := analyze.Check(trace)
+		if err != nil {
+			t.Fatal(err)
+		}
+		isWhole := report.Coverage.Checked == report.Coverage.Operations
+		if len(report.Findings) > 0 || skew == 0 && !isWhole {
+			t.Errorf("with clocks %d ns apart, got %+v and %+v", skew, report.Findings, report.Coverage)
+		}
+	}
 }
 
 func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
