@@ -184,7 +184,7 @@ func (g *generator) mayFail(op *Op, stale string) {
 
 func (g *generator) size() int { return 1 + g.IntN(oneOf(g, 8, 64, 64, 200, 1500)) }
 
-// messages makes a round of sends, receives and waits, in any order that cannot hang.
+// messages makes a round of sends, probes, receives and waits, in any order that cannot hang.
 func (g *generator) messages() {
 	pending := make([][]*Op, g.Ranks)
 	send := func(from, to *Rank, tag, size int) {
@@ -207,11 +207,19 @@ func (g *generator) messages() {
 				room = max(room, other.buffers[0].size)
 			}
 		}
-		if g.IntN(2) == 0 {
+		for range oneOf(g, 0, 0, 1, 3) {
+			r.probe(oneOf(g, "MPI_Probe", "MPI_Iprobe"), pattern)
+		}
+		var op *Op
+		switch g.IntN(5) {
+		case 0, 1:
 			received(r.Recv(pattern.peer, pattern.tag, r.Room(room)))
 			return
+		case 2:
+			op = r.receiveMatched(oneOf(g, "MPI_Mprobe", "MPI_Improbe"), pattern)
+		default:
+			op = r.Irecv(pattern.peer, pattern.tag, r.Room(room))
 		}
-		op := r.Irecv(pattern.peer, pattern.tag, r.Room(room))
 		pending[r.number] = append(pending[r.number], op)
 		received(op)
 	}

@@ -92,6 +92,29 @@ func (r *Rank) receive(mpiName string, from, tag int, destination Buffer, comple
 	return op
 }
 
+// probe makes one of MPI's probes, which finds the oldest message that fits the pattern. It returns that one's index
+// among the unexpected messages.
+func (r *Rank) probe(name string, pattern *Op) int {
+	at := slices.IndexFunc(r.unexpected, pattern.accepts)
+	send, c := r.unexpected[at], r.enter(name, schema.Event{Object: world, Source: int64(pattern.peer), SourceTag: int64(pattern.tag)})
+	found := schema.Completion{Request: c.event.Seq, Outcome: schema.OutcomeMatched, Source: int64(send.rank.number), Tag: int64(send.tag),
+		Bytes: int64(send.buffers[0].size)}
+	c.atExit = func() { c.event.Completions = append(c.event.Completions, found) }
+	r.job.history.order(send.call.entry, c.exit)
+	return at
+}
+
+// receiveMatched makes a matched probe, and starts the receive of its message.
+func (r *Rank) receiveMatched(probeName string, pattern *Op) *Op {
+	at := r.probe(probeName, pattern)
+	op, send, message := &Op{rank: r}, r.unexpected[at], r.seq
+	r.unexpected = slices.Delete(r.unexpected, at, at+1)
+	op.own(schema.SideRecv, r.Room(send.buffers[0].size), r.job.keepsBytes())
+	op.post("MPI_Imrecv", schema.Event{Source: Any, SourceTag: Any, Handle: message}, false)
+	op.match(send)
+	return op
+}
+
 func (o *Op) accepts(send *Op) bool {
 	return (o.peer == Any || o.peer == send.rank.number) && (o.tag == Any || o.tag == send.tag)
 }
