@@ -40,7 +40,7 @@ func checkInFlatMemory(t *testing.T, ranks []*scriptedRank) *analyze.Report {
 	return checkFolder(t, ranks[0].dir)
 }
 
-const backlog = 20_000
+const backlog = 30_000
 
 func TestOperationsThatNeedATruncatedRankDoNotPileUp(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -92,14 +92,15 @@ func TestMessagesDoNotPileUpBehindASendThatIsNeverWaitedFor(t *testing.T) {
 	}
 }
 
-const enoughToLinger = 4200
+// longWait is how many messages make a pending send or receive give way to those behind it.
+const longWait = 8300
 
 func TestASendThatIsWaitedForLateIsChecked(t *testing.T) {
 	for _, got := range []string{payload, other} {
 		ranks := scriptedJob(t, 2)
 		request := ranks[0].isendToOne(payload)
 		ranks[1].write("MPI_Recv", receiveFromZero(got))
-		exchangeMessages(ranks, enoughToLinger)
+		exchangeMessages(ranks, longWait)
 		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})
 		requireErrorOnlyIf(t, got != payload, "wrong-data", checkScripted(ranks))
 	}
@@ -108,21 +109,21 @@ func TestASendThatIsWaitedForLateIsChecked(t *testing.T) {
 func TestASendThatIsCancelledLateTakesNoReceive(t *testing.T) {
 	ranks := scriptedJob(t, 2)
 	request := ranks[0].isendToOne(payload)
-	for range enoughToLinger {
+	for range longWait {
 		ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: 1, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
 	}
 	ranks[0].cancel(request)
-	exchangeMessages(ranks, enoughToLinger)
+	exchangeMessages(ranks, longWait)
 	ranks[0].waitForCancelled(request)
 	report := checkScripted(ranks)
-	if len(report.Findings) > 0 || report.Coverage.Checked != 2*enoughToLinger {
+	if len(report.Findings) > 0 || report.Coverage.Checked != 2*longWait {
 		t.Errorf("want the later messages checked\n%s", printed(t, report.WriteText))
 	}
 }
 
 // irecv posts a receive with the tag 0.
 func (r *scriptedRank) irecv(source int64) int64 {
-	return r.write("MPI_Irecv", schema.Event{Object: scriptedWorld, Source: source, Recv: bytesAt(0x2000, payload)})
+	return r.write("MPI_Irecv", schema.Event{Object: scriptedWorld, Source: source, Recv: bytesAt(0x2000+0x100*r.seq, payload)})
 }
 
 // waitFor completes a receive with a message from rank 0.
@@ -142,16 +143,33 @@ func (r *scriptedRank) waitForCancelled(request int64) {
 	r.write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Outcome: schema.OutcomeCancelled, Bytes: -1}}})
 }
 
+// createWindow makes the job one whose happens-before is worked out.
+func createWindow(ranks []*scriptedRank) {
+	for _, r := range ranks {
+		window := schema.Event{Object: scriptedWorld, Handle: 3}
+		window.SetList(schema.RoleUnit, 1)
+		r.write(schema.DefineWindow.Name, window)
+	}
+}
+
 func TestMessagesDoNotPileUpBehindAReceiveThatIsNeverWaitedFor(t *testing.T) {
-	for _, source := range []int64{0, schema.Any} {
-		ranks := scriptedJob(t, 2)
-		ranks[1].irecv(source)
-		ranks[0].sendToOne(payload)
-		exchangeMessages(ranks, backlog)
-		report := checkInFlatMemory(t, ranks)
-		if report.Failed() || report.Coverage.Checked < 2*backlog-2 {
-			t.Errorf("source %d: want the later messages checked\n%s", source, printed(t, report.WriteText))
-		}
+	for name, receive := range map[string]func(*scriptedRank){
+		"named":     func(r *scriptedRank) { r.irecv(0) },
+		"wildcard":  func(r *scriptedRank) { r.irecv(schema.Any) },
+		"cancelled": func(r *scriptedRank) { r.cancel(r.irecv(0)) },
+		"probed":    func(r *scriptedRank) { r.write("MPI_Mprobe", probeFinding(0, len(payload))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			ranks := scriptedJob(t, 2)
+			createWindow(ranks)
+			ranks[0].sendToOne(payload)
+			receive(ranks[1])
+			exchangeMessages(ranks, backlog)
+			report := checkInFlatMemory(t, ranks)
+			if report.Failed() || report.Coverage.Checked < 2*backlog-2 {
+				t.Errorf("want the later messages checked\n%s", printed(t, report.WriteText))
+			}
+		})
 	}
 }
 
@@ -161,7 +179,7 @@ func TestAReceiveThatIsWaitedForLateIsChecked(t *testing.T) {
 			ranks := scriptedJob(t, 2)
 			request := ranks[1].irecv(source)
 			ranks[0].sendToOne(payload)
-			exchangeMessages(ranks, enoughToLinger)
+			exchangeMessages(ranks, longWait)
 			ranks[1].waitFor(request, got)
 			exchangeMessages(ranks, 2)
 			report := checkScripted(ranks)
@@ -177,14 +195,14 @@ func TestAReceiveThatIsCancelledLateTakesNoSend(t *testing.T) {
 	for _, source := range []int64{0, schema.Any} {
 		ranks := scriptedJob(t, 2)
 		request := ranks[1].irecv(source)
-		for range enoughToLinger {
+		for range longWait {
 			ranks[1].write("MPI_Send", schema.Event{Object: scriptedWorld, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
 		}
 		ranks[1].cancel(request)
-		exchangeMessages(ranks, enoughToLinger)
+		exchangeMessages(ranks, longWait)
 		ranks[1].waitForCancelled(request)
 		report := checkScripted(ranks)
-		if len(report.Findings) > 0 || report.Coverage.Checked != 2*enoughToLinger {
+		if len(report.Findings) > 0 || report.Coverage.Checked != 2*longWait {
 			t.Errorf("source %d: want the later messages checked\n%s", source, printed(t, report.WriteText))
 		}
 	}
@@ -210,9 +228,69 @@ func TestASendAndItsReceiveMayBothBeWaitedForLate(t *testing.T) {
 	for _, got := range []string{payload, other} {
 		ranks := scriptedJob(t, 2)
 		send, receive := ranks[0].isendToOne(payload), ranks[1].irecv(0)
-		exchangeMessages(ranks, enoughToLinger)
+		exchangeMessages(ranks, longWait)
 		ranks[1].waitFor(receive, got)
 		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: send, Bytes: -1}}})
 		requireErrorOnlyIf(t, got != payload, "wrong-data", checkScripted(ranks))
+	}
+}
+
+func TestWildcardsThatAreWaitedForLateLeaveNoDoubtAboutTheData(t *testing.T) {
+	for _, c := range []struct {
+		wildcards int
+		illegal   bool
+	}{{3, false}, {3, true}, {2000, false}, {2000, true}} {
+		ranks := scriptedJob(t, 2)
+		var requests []int64
+		for i := range c.wildcards {
+			ranks[0].sendToOne(fmt.Sprint("early ", i))
+			requests = append(requests, ranks[1].irecv(schema.Any))
+		}
+		ranks[0].sendToOne("five")
+		ranks[1].write("MPI_Recv", receiveFromZero(map[bool]string{false: "five", true: "fivd"}[c.illegal]))
+		exchangeMessages(ranks, longWait)
+		for i, request := range requests {
+			ranks[1].waitFor(request, fmt.Sprint("early ", i))
+		}
+		dir := finishScripted(ranks)
+		report, trace := checkFolder(t, dir), openFolder(t, dir)
+		requireErrorOnlyIf(t, c.illegal, "wrong-data", report)
+		if report.Coverage.Checked != report.Coverage.Operations {
+			t.Errorf("%+v: want all checked\n%s", c, printed(t, report.WriteText))
+		}
+		requireErrorOnlyIf(t, c.illegal, "wrong-data", followInTeam(t, trace, true, 0, inSteps(20, trace, nil)))
+	}
+}
+
+func TestOneOfSeveralIdleReceivesMayBeCancelled(t *testing.T) {
+	ranks := scriptedJob(t, 2)
+	first, second := ranks[1].irecv(0), ranks[1].irecv(0)
+	// On hosts whose clocks differ, the sends may be read before the cancellation.
+	ranks[0].sendToOne(payload)
+	ranks[0].sendToOne(other)
+	for range longWait {
+		ranks[1].write("MPI_Send", schema.Event{Object: scriptedWorld, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
+	}
+	ranks[1].cancel(first)
+	ranks[1].waitForCancelled(first)
+	ranks[1].write("MPI_Recv", receiveFromZero(other))
+	ranks[1].waitFor(second, payload)
+	requireErrorOnlyIf(t, false, "", checkScripted(ranks))
+}
+
+func TestPollsDoNotPileUpWhileTheirSendsArePending(t *testing.T) {
+	const tags = 20
+	ranks := scriptedJob(t, 2)
+	for tag := range int64(tags) {
+		ranks[0].write("MPI_Issend", schema.Event{Object: scriptedWorld, Peer: 1, Tag: tag, Send: bytesAt(0x2000, payload), Snapshots: sent(payload)})
+	}
+	for i := range int64(backlog) {
+		poll := probeFinding(0, len(payload))
+		poll.Completions[0].Tag = i % tags
+		ranks[1].write("MPI_Iprobe", poll)
+	}
+	ranks[0].sendToOne(payload)
+	if report := checkInFlatMemory(t, ranks); report.Failed() {
+		t.Errorf("want no error\n%s", printed(t, report.WriteText))
 	}
 }

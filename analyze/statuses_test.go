@@ -114,7 +114,7 @@ func TestAProbeOfASendThatIsWaitedForLateIsChecked(t *testing.T) {
 		ranks := scriptedJob(t, 2)
 		request := ranks[0].isendToOne(payload)
 		ranks[1].receiveProbed("MPI_Probe", probeFinding(0, count), receiveFromZero(payload))
-		exchangeMessages(ranks, enoughToLinger)
+		exchangeMessages(ranks, longWait)
 		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})
 		requireWrongStatusOnlyIf(t, count != len(payload), "MPI_Probe", checkScripted(ranks))
 	}

@@ -47,9 +47,6 @@ func (w *workers) add(process *op.Process) {
 type network struct {
 	partitions map[partitionKey]int64
 	claims     map[int64]claim // by the Seq of the probe
-	// probed has what recent probes found, by a hash of the envelope. lastReceive is the Serial of the latest receive.
-	probed      [8]probed
-	lastReceive int64
 
 	workers   map[int64]*worker
 	endpoints map[int64]*endpoint

@@ -90,7 +90,7 @@ func (r *Rank) startMatched(c *call, q *request) {
 	if q.op.Operation.Takes(schema.RoleMessage) {
 		return // the matched probe has posted it
 	}
-	r.findLingering()
+	r.findLongPendingSends()
 	q.send, q.receive = r.postings(q.op)
 	if q.send.Serial != 0 {
 		r.post(c, q.send, q.op.Unordered)
@@ -100,36 +100,25 @@ func (r *Rank) startMatched(c *call, q *request) {
 	}
 }
 
-// findLingering tells the sink of the pending sends and receives that thousands of later ones have outrun.
-func (r *Rank) findLingering() {
+// findLongPendingSends tells the sink of the pending sends that thousands of later messages have outrun.
+func (r *Rank) findLongPendingSends() {
 	const messagesPerSweep = 1 << 11
 	t := &r.requests
 	if t.laterMessages < max(messagesPerSweep, len(t.overflow)) {
 		return
 	}
 	for _, q := range t.inOrder() {
-		isOld := q.op != nil && q.op.Serial <= t.sweptAt
-		if isOld && !q.lingers && !q.cancelling {
-			r.setLingering(q, true)
+		isOld := q.send.Serial != 0 && q.send.Serial <= t.sweptAt
+		if isOld && !q.isLongPending && !q.cancelling {
+			q.isLongPending = true
+			r.sink.StillPending(q.send)
 		}
 	}
 	t.sweptAt, t.laterMessages = r.serial, 0
 }
 
-func (r *Rank) setLingering(q *request, lingers bool) {
-	q.lingers = lingers
-	for _, posting := range [...]op.Posting{q.send, q.receive} {
-		if posting.Serial != 0 && !posting.HasWildcard() {
-			r.sink.Linger(posting, lingers)
-		}
-	}
-}
-
 func (r *Rank) post(c *call, posting op.Posting, unordered bool) {
 	r.sink.Post(posting)
-	if posting.IsReceive {
-		r.network.lastReceive = posting.Serial
-	}
 	if r.job.IsOrdered() {
 		r.step(&op.Post{At: c.entered, Posting: posting, Unordered: unordered})
 	}
@@ -172,12 +161,13 @@ func (r *Rank) probe(c *call, found *schema.Completion) {
 	envelope, valid := ReceiveEnvelope(&comm.Comm, r.process.Rank, found.Source, found.Tag)
 	namesMessage := valid && !envelope.HasWildcard()
 	asked := op.Envelope{From: c.event.Source, Tag: c.event.SourceTag}
-	switch statusFits := namesMessage && asked.Accepts(found.Source, found.Tag); {
+	statusFits := namesMessage && asked.Accepts(found.Source, found.Tag)
+	switch {
 	case found.Bytes < 0: // the recorder could not read the status
 	case !statusFits:
 		r.sink.Finish(&op.Op{Call: c.Call, Semantics: mpiSemantics, Status: *found, Notes: []op.Note{{Kind: op.StatusDoesNotFit}}})
 	case !c.unordered:
-		r.passOnProbe(c, envelope, found)
+		r.sink.Probe(&op.Probe{Posting: op.Posting{Envelope: envelope, Serial: r.nextSerial(), IsReceive: true}, Call: c.Call, Status: *found})
 	}
 	if !namesMessage {
 		r.notePossibleSync(op.MayHaveWaited)
@@ -191,23 +181,6 @@ func (r *Rank) probe(c *call, found *schema.Completion) {
 	if r.job.IsOrdered() {
 		r.step(&op.Await{At: r.now(false), Posting: posting, Outcome: op.Outcome{Happened: true, From: envelope.From, Tag: envelope.Tag},
 			Unordered: c.unordered || r.requests.cancelling > 0, Probes: !claims})
-	}
-}
-
-// probed is what a probe found, and the Serial of the latest receive before it.
-type probed struct {
-	envelope           op.Envelope
-	bytes, lastReceive int64
-}
-
-// passOnProbe gives a probe to the sink, unless it only repeats an earlier one. A program may poll for long without
-// receiving, and each probe is kept until its send has ended.
-func (r *Rank) passOnProbe(c *call, envelope op.Envelope, found *schema.Completion) {
-	n := &r.network
-	slot, this := &n.probed[uint64(envelope.From+3*envelope.Tag)%uint64(len(n.probed))], probed{envelope, found.Bytes, n.lastReceive}
-	if *slot != this {
-		*slot = this
-		r.sink.Probe(op.Probe{Posting: op.Posting{Envelope: envelope, Serial: r.nextSerial(), IsReceive: true}, Call: c.Call, Status: *found})
 	}
 }
 
@@ -264,9 +237,10 @@ func (r *Rank) cancel(c *call) {
 		q.cancelling = true
 		if q.receive.Serial != 0 {
 			r.requests.cancelling++
+			r.sink.Cancel(q.receive)
 		}
-		if q.lingers {
-			r.setLingering(q, false)
+		if q.isLongPending {
+			r.sink.Cancel(q.send)
 		}
 	}
 }

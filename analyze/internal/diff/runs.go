@@ -64,8 +64,9 @@ func readHistory(job *lower.Job, process *op.Process, watched op.Call) (*history
 }
 
 func (h *history) Post(op.Posting)                                {}
-func (h *history) Linger(op.Posting, bool)                        {}
-func (h *history) Probe(op.Probe)                                 {}
+func (h *history) StillPending(op.Posting)                        {}
+func (h *history) Cancel(op.Posting)                              {}
+func (h *history) Probe(*op.Probe)                                {}
 func (h *history) Fail(*op.Failure)                               {}
 func (h *history) End(_ op.Posting, _ op.Outcome, message *op.Op) { h.Finish(message) }
 

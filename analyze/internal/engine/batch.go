@@ -24,13 +24,13 @@ type batch struct {
 	Events  []order.Event // for targets
 }
 
-// sendUpdate is the end of a send if Op is set. Otherwise it is the start, unless IsLingering or StopsLingering is set.
+// sendUpdate is the end of a send if Op is set. Otherwise it is the start, unless IsStillPending or IsCancelling is set.
 type sendUpdate struct {
 	op.Posting
 	Outcome op.Outcome
 	Op      *op.Op
-	// These stand for a call of lower.Sink.Linger.
-	IsLingering, StopsLingering bool
+	// These stand for the calls of lower.Sink.
+	IsStillPending, IsCancelling bool
 }
 
 // step has the arguments of sequence.Shard.Add.

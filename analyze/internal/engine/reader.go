@@ -248,7 +248,7 @@ func (r *reader) end() {
 	r.collectives.Finish()
 }
 
-// Post implements lower.Sink, and so do Probe, Linger, End, Finish, Step and Fail.
+// Post implements lower.Sink, and so do Probe, StillPending, Cancel, End, Finish, Step and Fail.
 func (r *rank) Post(posting op.Posting) {
 	if posting.IsReceive {
 		r.receiver.Post(posting)
@@ -257,16 +257,15 @@ func (r *rank) Post(posting op.Posting) {
 	}
 }
 
-func (r *rank) Probe(probe op.Probe) { r.receiver.Probe(probe) }
+func (r *rank) Probe(probe *op.Probe) { r.receiver.Probe(probe) }
 
-func (r *rank) Linger(posting op.Posting, lingers bool) {
-	switch {
-	case !posting.IsReceive:
-		r.send(sendUpdate{Posting: posting, IsLingering: lingers, StopsLingering: !lingers})
-	case lingers:
-		r.receiver.Linger(posting)
-	default:
-		r.receiver.StopLingering(posting)
+func (r *rank) StillPending(send op.Posting) { r.send(sendUpdate{Posting: send, IsStillPending: true}) }
+
+func (r *rank) Cancel(posting op.Posting) {
+	if posting.IsReceive {
+		r.receiver.Cancel(posting)
+	} else {
+		r.send(sendUpdate{Posting: posting, IsCancelling: true})
 	}
 }
 
@@ -322,10 +321,10 @@ func (r *reader) deliver(send *sendUpdate) {
 	switch {
 	case send.Op != nil:
 		receiver.End(send.Posting, send.Outcome, send.Op)
-	case send.IsLingering:
-		receiver.Linger(send.Posting)
-	case send.StopsLingering:
-		receiver.StopLingering(send.Posting)
+	case send.IsStillPending:
+		receiver.StillPending(send.Posting)
+	case send.IsCancelling:
+		receiver.Cancel(send.Posting)
 	default:
 		receiver.Post(send.Posting)
 	}

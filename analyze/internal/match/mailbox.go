@@ -31,9 +31,20 @@ type Mailbox[T any] struct {
 	// recent caches the channels that were used last, by a hash of their key.
 	recent    [8]*channel[T]
 	wildcards map[channelKey][]*Entry[T] // in the order posted; the first is unresolved
-	// unsure has, for each wildcard pattern, the Serial of the first receive that may have matched a message but whose
-	// status does not say which. Later pairs that fit the pattern are uncertain.
-	unsure map[channelKey]int64
+	// doubts has, for each pattern, the ranges of receives whose pairs are uncertain, in order.
+	doubts map[channelKey][]doubt
+	// lastReceive is the Serial of the latest receive or probe, and lastWildcard that of the latest wildcard.
+	lastReceive, lastWildcard int64
+
+	suspended          map[op.Posting]bool // see long_pending.go
+	receivesSinceSweep int
+}
+
+// doubt is the range of Serials that follows a receive which may have matched a message, but is not in that message's
+// channel. Causes counts such receives. The range has no end while there are any.
+type doubt struct {
+	after, last int64
+	causes      int
 }
 
 type channelKey struct {
@@ -43,15 +54,9 @@ type channelKey struct {
 
 func keyOf(e op.Envelope) channelKey { return channelKey{e.Scope, e.From, e.Tag} }
 
-// patterns returns the keys of the three kinds of wildcard receive that match a channel's messages.
-func (k channelKey) patterns() [3]channelKey {
-	return [...]channelKey{{k.scope, schema.Any, k.tag}, {k.scope, k.from, schema.Any}, {k.scope, schema.Any, schema.Any}}
-}
-
-// overlaps reports whether some message matches both keys, which may have wildcards.
-func (k channelKey) overlaps(other channelKey) bool {
-	agree := func(a, b int64) bool { return a == b || a == schema.Any || b == schema.Any }
-	return k.scope == other.scope && agree(k.from, other.from) && agree(k.tag, other.tag)
+// patterns returns the keys of the receives that match a channel's messages: three kinds of wildcard, and its own.
+func (k channelKey) patterns() [4]channelKey {
+	return [...]channelKey{{k.scope, schema.Any, k.tag}, {k.scope, k.from, schema.Any}, {k.scope, schema.Any, schema.Any}, k}
 }
 
 type channel[T any] struct {
@@ -74,9 +79,12 @@ type Entry[T any] struct {
 
 	// dropped is set if the entry takes no part in matching, and unsure if it may have done so all the same.
 	ended, dropped, unsure bool
-	isProbe                bool          // it is paired like a receive, but leaves the send for the next
-	channel                *channel[T]   // nil for a wildcard that is not resolved
-	holdsBack              []*channel[T] // the channels that wait for this wildcard to be resolved
+	isProbe                bool // it is paired like a receive, but leaves the send for the next
+	// isAssumed is set if it only counts as ended, and wasOvertaken if a sweep has found it holding back a later receive.
+	isAssumed, wasOvertaken, isCancelling bool
+
+	channel   *channel[T]   // nil for a wildcard that is not resolved
+	holdsBack []*channel[T] // the channels that wait for this wildcard to be resolved
 }
 
 func (m *Mailbox[T]) slot(key channelKey) **channel[T] {
@@ -107,21 +115,39 @@ func (m *Mailbox[T]) Post(posting op.Posting) *Entry[T] {
 		e.channel.sends.Push(e)
 	case posting.HasWildcard():
 		if m.wildcards == nil {
-			m.wildcards, m.unsure = map[channelKey][]*Entry[T]{}, map[channelKey]int64{}
+			m.wildcards = map[channelKey][]*Entry[T]{}
 		}
 		m.wildcards[key] = append(m.wildcards[key], e)
+		m.lastReceive, m.lastWildcard = e.Serial, e.Serial
 	default:
 		e.channel = m.channel(key)
 		e.channel.receives.Push(e)
+		m.lastReceive = e.Serial
 	}
 	return e
 }
 
-// addProbe adds the entry of a probe that has returned.
-func (m *Mailbox[T]) addProbe(e *Entry[T]) {
-	e.ended, e.isProbe, e.channel = true, true, m.channel(keyOf(e.Envelope))
-	e.channel.receives.Push(e)
-	m.advance(e.channel)
+// repeatedProbe returns the unpaired probe that must have found the same send as a new one, or nil.
+func (m *Mailbox[T]) repeatedProbe(probe op.Posting) *Entry[T] {
+	key := keyOf(probe.Envelope)
+	receives := m.receivesOf(key)
+	if len(receives) == 0 {
+		return nil
+	}
+	last := receives[len(receives)-1]
+	wildcardMayComeBetween := last.Serial <= m.lastWildcard && m.unresolvedBefore(key, probe.Serial) != nil
+	if !last.isProbe || wildcardMayComeBetween {
+		return nil
+	}
+	return last
+}
+
+// receivesOf returns the receives of a channel, or the wildcards with a pattern.
+func (m *Mailbox[T]) receivesOf(key channelKey) []*Entry[T] {
+	if c := m.channels[key]; c != nil {
+		return c.receives.All()
+	}
+	return m.wildcards[key]
 }
 
 // placeOf returns the index of the first entry whose Serial is at least the given one.
@@ -140,7 +166,7 @@ func (m *Mailbox[T]) Find(posting op.Posting) *Entry[T] {
 	default:
 		entries = m.channel(key).receives.All()
 	}
-	// A wildcard that was posted anew shares its Serial with another receive.
+	// A receive that was posted anew shares its Serial with another receive.
 	for at := placeOf(entries, posting.Serial); at < len(entries) && entries[at].Serial == posting.Serial; at++ {
 		if entries[at].Posting == posting {
 			return entries[at]
@@ -170,10 +196,25 @@ func (m *Mailbox[T]) End(e *Entry[T], outcome op.Outcome) {
 		m.advance(e.channel)
 		return
 	}
-	if key := keyOf(e.Envelope); outcome.Happened || outcome.Unsure {
-		m.unsure[key] = min(cmp.Or(m.unsure[key], e.Serial), e.Serial)
+	if outcome.Happened || outcome.Unsure {
+		m.beginDoubt(e)
 	}
 	m.release(e)
+}
+
+// beginDoubt makes the pairs uncertain that come after a receive and fit its pattern.
+func (m *Mailbox[T]) beginDoubt(e *Entry[T]) {
+	if m.doubts == nil {
+		m.doubts = map[channelKey][]doubt{}
+	}
+	key := keyOf(e.Envelope)
+	doubts := m.doubts[key]
+	if len(doubts) == 0 || doubts[len(doubts)-1].causes == 0 {
+		doubts = append(doubts, doubt{after: e.Serial})
+		m.doubts[key] = doubts
+	}
+	latest := &doubts[len(doubts)-1]
+	latest.after, latest.causes = min(latest.after, e.Serial), latest.causes+1
 }
 
 // release lets the receives that a wildcard held back be paired, now that it has been resolved or has ended.
@@ -200,7 +241,8 @@ func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
 	if len(m.wildcards) == 0 {
 		return nil
 	}
-	for _, pattern := range key.patterns() {
+	patterns := key.patterns()
+	for _, pattern := range patterns[:len(patterns)-1] {
 		if waiting := m.wildcards[pattern]; len(waiting) > 0 && waiting[0].Serial < serial {
 			return waiting[0]
 		}
@@ -210,11 +252,20 @@ func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
 
 // isUncertain reports whether the receive with the serial may be paired with a send that was not its own.
 func (m *Mailbox[T]) isUncertain(c *channel[T], serial int64) bool {
-	if c.uncertain || len(m.unsure) == 0 {
+	if c.uncertain || len(m.doubts) == 0 {
 		return c.uncertain
 	}
-	patterns := c.patterns()
-	return slices.ContainsFunc(patterns[:], func(pattern channelKey) bool { return m.unsure[pattern] != 0 && m.unsure[pattern] < serial })
+	for _, pattern := range c.patterns() {
+		for _, d := range slices.Backward(m.doubts[pattern]) {
+			if d.causes == 0 && d.last < serial {
+				break
+			}
+			if d.after < serial {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // advance pairs the sends and receives at the front of a channel, as far as no later event can change the pairs.
@@ -240,10 +291,8 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 			continue
 		}
 		c.receives.Pop()
-		receive.Uncertain = receive.Uncertain || m.isUncertain(c, receive.Serial)
-		if receive.isProbe {
-			receive.Uncertain = receive.Uncertain || c.hasDroppedSend
-		} else {
+		receive.Uncertain = m.isUncertain(c, receive.Serial) || receive.isProbe && c.hasDroppedSend
+		if !receive.isProbe {
 			c.sends.Pop()
 			c.hasDroppedSend = false
 		}
@@ -267,19 +316,22 @@ func (m *Mailbox[T]) Sender(envelope op.Envelope, serial int64) (send *Entry[T],
 	c := m.channel(keyOf(envelope))
 	earlier := c.receives.All()[:placeOf(c.receives.All(), serial)]
 	switch {
-	case m.isUncertain(c, serial):
+	case c.uncertain:
 		return nil, false
 	case len(earlier) >= c.sends.Len():
 		return nil, true
 	}
 	send = c.sends.All()[len(earlier)]
-	return send, m.unresolvedBefore(c.channelKey, serial) == nil && !send.dropped
+	return send, m.unresolvedBefore(c.channelKey, serial) == nil && !m.isUncertain(c, serial) && !send.dropped
 }
 
 // Withdraw removes a send that was assumed to have ended but did not happen, or a receive that got no message, so that
 // Sender skips it.
 func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
-	e := m.Find(posting)
+	e := m.Resume(posting)
+	if e == nil {
+		e = m.Find(posting)
+	}
 	if e != nil && e.channel == nil {
 		m.End(e, outcome)
 		return

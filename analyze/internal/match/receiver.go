@@ -27,19 +27,18 @@ type Receiver struct {
 	arrivals queue.Queue[*Entry[message]] // completed receives that have not been judged, in order of completion
 	// overdueArrival is the Serial of the oldest arrival at the last call of JudgeNow.
 	overdueArrival int64
-	// firstOfAnyTag is the Serial of the rank's first receive with a wildcard tag, or 0. lastReceive is that of its
-	// latest receive.
-	firstOfAnyTag, lastReceive int64
+	// firstOfAnyTag is the Serial of the rank's first receive with a wildcard tag, or 0.
+	firstOfAnyTag int64
 	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
 	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
 	// inDoubt has the channels whose pairs may be off by one, as their leftover sends or receives show.
 	inDoubt   map[channelKey]bool
 	truncated Truncated
-	// lingering has the lingering sends and receives that have left their channels, each with its partner if it has one.
-	lingering map[op.Posting]pair
-	// withdrawn has the Serials of the pending wildcards that have left the mailbox, by their pattern.
-	withdrawn map[channelKey]map[int64]bool
+	// aside has the long-pending sends and receives that have left their channels, each with its partner if it has one.
+	// probesAside has the probes that found such a send, one for each count.
+	aside       map[op.Posting]pair
+	probesAside map[op.Posting][]*Entry[message]
 
 	judged int // how many pairs have been compared
 	// earlier and recent are rings of the latest pairs: what each sent, and the pair itself if a wildcard tag lets it
@@ -51,9 +50,6 @@ type Receiver struct {
 	uncompared []uncomparedSend
 
 	wrongProbes []wrongProbe
-	// probesOfLingering has the probes that found a lingering send, by its posting.
-	probesOfLingering map[op.Posting][]*Entry[message]
-	spareProbes       []*Entry[message]
 }
 
 const (
@@ -63,11 +59,11 @@ const (
 )
 
 type message struct {
-	op *op.Op // nil until it ends, and for a message that a probe has claimed and that was never received
+	op    *op.Op // nil until it ends, for a probe, and for a message that a probe has claimed and that was never received
+	probe *op.Probe
 	// For a receive, send is set once it is paired, and arriving while it waits for its turn in Receiver.arrivals.
 	send     *Entry[message]
 	arriving bool
-	lingers  bool // the mailbox takes it to have ended, though it is pending
 	// isMiscounted is set for a send if a probe gave a wrong count for it.
 	isMiscounted bool
 }
@@ -101,10 +97,9 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
 	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{},
-		inDoubt: map[channelKey]bool{}, truncated: truncated, lingering: map[op.Posting]pair{}, withdrawn: map[channelKey]map[int64]bool{},
-		probesOfLingering: map[op.Posting][]*Entry[message]{}}
+		inDoubt: map[channelKey]bool{}, truncated: truncated, aside: map[op.Posting]pair{}, probesAside: map[op.Posting][]*Entry[message]{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
-		if send.Value.lingers || receive.Value.lingers {
+		if send.isAssumed || receive.isAssumed {
 			r.setAside(pair{send, receive})
 			return
 		}
@@ -118,22 +113,18 @@ func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, clos
 
 // Post gives a send or a receive its place in the order of matching.
 func (r *Receiver) Post(posting op.Posting) {
-	e := r.mailbox.Post(posting)
-	if !posting.IsReceive {
-		return
-	}
-	r.lastReceive, e.Uncertain = posting.Serial, r.followsWithdrawn(posting.Envelope)
-	if posting.Tag == schema.Any && r.firstOfAnyTag == 0 {
+	r.mailbox.Post(posting)
+	if posting.IsReceive && posting.Tag == schema.Any && r.firstOfAnyTag == 0 {
 		r.firstOfAnyTag = posting.Serial
 	}
 }
 
 // End records how a posted send or receive ended, and judges the pairs that are ready as a result.
 func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
-	e := r.entryToEnd(posting)
+	e := r.pendingEntry(posting)
 	e.Value.op = o
-	if len(r.probesOfLingering) > 0 {
-		r.judgeProbesOfLingering(e, outcome)
+	if len(r.probesAside) > 0 {
+		r.judgeProbesAside(e, outcome)
 	}
 	isFromUnrecordedRank := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
 	switch {
@@ -151,6 +142,9 @@ func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 		r.arrive(e)
 	}
 	r.mailbox.End(e, outcome)
+	if posting.IsReceive {
+		r.mailbox.Sweep()
+	}
 	r.judgeArrivals(maxArrivals)
 	if !posting.IsReceive {
 		r.concludeLostSends(e.channel)
@@ -173,9 +167,6 @@ func (r *Receiver) conclude(o *op.Op, verdict op.Verdict) {
 func (r *Receiver) arrive(receive *Entry[message]) {
 	receive.Value.arriving = true
 	r.arrivals.Push(receive)
-	if waiting := r.arrivals.All(); len(waiting) > maxHeldBack {
-		r.withdrawWildcardsBefore(waiting[len(waiting)-1-maxHeldBack])
-	}
 }
 
 // judgeArrivals judges the completed receives in order, as far as they have their sends. If more than limit are
@@ -192,9 +183,6 @@ func (r *Receiver) judgeArrivals(limit int) {
 		receive.Value.arriving = false
 		if wasArriving && isPaired {
 			r.judge(pair{receive.Value.send, receive})
-			if receive.isProbe {
-				r.spareProbes = append(r.spareProbes, receive)
-			}
 		}
 	}
 }

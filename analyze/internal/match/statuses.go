@@ -13,59 +13,49 @@ import (
 // wrongProbe is a probe whose count is not its send's. It is held back, because a matched probe of another thread is
 // recorded only as it returns, and may turn out to have taken that message first.
 type wrongProbe struct {
-	probe     *op.Op
+	probe     *op.Probe
 	send      *Entry[message]
 	number    int // how many pairs had been compared before it
 	isOverdue bool
 }
 
-// Probe gives a probe its place among the receives. Its operation has only a call and a status, and is not counted.
-func (r *Receiver) Probe(probe op.Probe) {
-	if r.process.Job.Process(probe.From) == nil {
+// Probe gives a probe its place among the receives.
+func (r *Receiver) Probe(probe *op.Probe) {
+	// A program may poll for long without receiving, and a probe is kept until its send has ended.
+	earlier := r.mailbox.repeatedProbe(probe.Posting)
+	addsNothing := earlier != nil && earlier.Value.probe.Status.Bytes == probe.Status.Bytes
+	if addsNothing || r.process.Job.Process(probe.From) == nil {
 		return
 	}
-	e := r.newProbe()
-	o := e.Value.op
-	o.Call, o.Status = probe.Call, probe.Status
-	*e = Entry[message]{Posting: probe.Posting, Value: message{op: o}, Uncertain: r.followsWithdrawn(probe.Envelope)}
-	r.lastReceive = probe.Serial
+	e := r.mailbox.Post(probe.Posting)
+	e.isProbe, e.Value.probe = true, probe
 	r.arrive(e)
-	r.mailbox.addProbe(e)
+	r.mailbox.End(e, op.Outcome{Happened: true})
 	r.judgeArrivals(maxArrivals)
 }
 
-// newProbe returns an entry with an operation, reusing that of a probe which has been judged if it can.
-func (r *Receiver) newProbe() *Entry[message] {
-	last := len(r.spareProbes) - 1
-	if last < 0 {
-		return &Entry[message]{Value: message{op: &op.Op{}}}
-	}
-	e := r.spareProbes[last]
-	r.spareProbes = r.spareProbes[:last]
-	return e
-}
-
-// judgeProbe compares a probe's count with the size of the send that it found.
+// judgeProbe compares a probe's count with the size of the send that it found. Only the first wrong one is reported.
 func (r *Receiver) judgeProbe(p pair) {
-	source, probe := p.send.Value.op.Send, p.receive.Value.op
-	if source.Size == probe.Status.Bytes || source.Unknown || !p.isSure() {
+	send, probe := p.send.Value.op, p.receive.Value.probe
+	sizeIsKnown := !p.receive.Uncertain && !send.Unordered && !send.Send.Unknown
+	if send.Send.Size == probe.Status.Bytes || !sizeIsKnown || p.send.Value.isMiscounted {
 		return
 	}
 	p.send.Value.isMiscounted = true
-	r.wrongProbes = append(r.wrongProbes, wrongProbe{probe: probe.WithoutBuffers(), send: p.send, number: r.judged})
+	r.wrongProbes = append(r.wrongProbes, wrongProbe{probe: probe, send: p.send, number: r.judged})
 	if len(r.wrongProbes) > suspectDelay {
 		r.reportOldestProbe()
 	}
 }
 
-// judgeProbesOfLingering judges the probes that found a send while it lingered, now that it has ended.
-func (r *Receiver) judgeProbesOfLingering(send *Entry[message], outcome op.Outcome) {
-	for _, probe := range r.probesOfLingering[send.Posting] {
+// judgeProbesAside judges the probes that found a long-pending send, now that it has ended.
+func (r *Receiver) judgeProbesAside(send *Entry[message], outcome op.Outcome) {
+	for _, probe := range r.probesAside[send.Posting] {
 		if outcome.Happened {
 			r.judgeProbe(pair{send, probe})
 		}
 	}
-	delete(r.probesOfLingering, send.Posting)
+	delete(r.probesAside, send.Posting)
 }
 
 // reviewWrongProbes drops the wrong probes that a pair's receive may really have preceded, and reports those that have
@@ -74,7 +64,7 @@ func (r *Receiver) reviewWrongProbes(p pair) {
 	if receive := p.receive.Value.op; receive == nil || receive.Unordered {
 		p.send.Value.isMiscounted = false
 		r.wrongProbes = slices.DeleteFunc(r.wrongProbes, func(w wrongProbe) bool {
-			isItsOwnClaim := w.send == p.send && w.probe.Operation.Kind == schema.KindClaim
+			isItsOwnClaim := w.send == p.send && w.probe.Call.Operation.Kind == schema.KindClaim
 			return w.send.Envelope == p.send.Envelope && !isItsOwnClaim
 		})
 	}
@@ -134,17 +124,17 @@ func (r *Receiver) checkEnvelopes() {
 		entries = append(entries, s.send, s.receive)
 	}
 	entries = append(entries, leftovers...)
-	strays := strays{}
+	candidates := sendsByData{}
 	for _, e := range entries {
 		if !e.IsReceive && hasLeftoverSend[e.channel.channelKey] {
-			strays.add(e)
+			candidates.add(e)
 		}
 	}
 	for _, e := range entries {
 		if !gotMessage(e) || lacking[e.channel.channelKey] == 0 {
 			continue
 		}
-		if send := strays.takeFor(e); send != nil {
+		if send := candidates.takeFor(e); send != nil {
 			lacking[e.channel.channelKey]--
 			r.inDoubt[send.channel.channelKey] = true
 			r.rules.WrongEnvelope(send.Value.op, e.Value.op)
@@ -161,36 +151,36 @@ func (r *Receiver) hasWholeTrace(rank int64) bool {
 // since that would show that only the trace lacks its send.
 func (r *Receiver) reportUnpairedProbes(entries []*Entry[message]) {
 	for _, e := range entries {
-		if e.isProbe && !e.Uncertain {
-			r.rules.ProbeWithoutSend(e.Value.op)
+		if e.isProbe {
+			r.rules.ProbeWithoutSend(e.Value.probe)
 		}
 	}
 }
 
-// strays has the sends that may have gone to a receive whose status names another envelope.
-type strays map[strayKey][]*Entry[message]
+// sendsByData has the sends that may have gone to a receive whose status names another envelope.
+type sendsByData map[dataKey][]*Entry[message]
 
-type strayKey struct {
+type dataKey struct {
 	scope  op.Scope
 	digest uint64 // 0 for an empty message
 }
 
-func strayKeyOf(scope op.Scope, b *op.Buffer) strayKey {
+func dataKeyOf(scope op.Scope, b *op.Buffer) dataKey {
 	if payload := b.Payload(); payload != nil && payload.Length > 0 {
-		return strayKey{scope, payload.Digest}
+		return dataKey{scope, payload.Digest}
 	}
-	return strayKey{scope: scope}
+	return dataKey{scope: scope}
 }
 
-func (s strays) add(send *Entry[message]) {
-	key := strayKeyOf(send.Scope, send.Value.op.Send)
+func (s sendsByData) add(send *Entry[message]) {
+	key := dataKeyOf(send.Scope, send.Value.op.Send)
 	s[key] = append(s[key], send)
 }
 
 // takeFor removes and returns a send that the receive accepts and whose data it got, or nil.
-func (s strays) takeFor(receive *Entry[message]) *Entry[message] {
+func (s sendsByData) takeFor(receive *Entry[message]) *Entry[message] {
 	o := receive.Value.op
-	key := strayKeyOf(receive.Scope, o.Recv)
+	key := dataKeyOf(receive.Scope, o.Recv)
 	// A matched receive is posted with the envelope in its probe's status, which is the one in question.
 	repeatsProbe := o.Operation.Takes(schema.RoleMessage) && o.Status.Source == o.Source && o.Status.Tag == o.SourceTag
 	sends := s[key]

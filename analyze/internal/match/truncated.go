@@ -60,7 +60,7 @@ func (r *Receiver) concludeLostSends(c *channel[message]) {
 		r.mailbox.remove(send)
 		switch {
 		case send.Value.op == nil:
-			r.lingering[send.Posting] = pair{send: send}
+			r.aside[send.Posting] = pair{send: send}
 		case !send.dropped:
 			r.concludeUnpaired(send, c.uncertain)
 		}

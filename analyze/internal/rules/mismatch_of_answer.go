@@ -67,7 +67,7 @@ func (p Pass) WrongCount(access FileAccess, got, least, most int64) {
 }
 
 // WrongCountOfProbe reports a probe whose status has another byte count than the send that it found.
-func (p Pass) WrongCountOfProbe(send, probe *op.Op) {
+func (p Pass) WrongCountOfProbe(send *op.Op, probe *op.Probe) {
 	finding := wrongAnswer("the count in its status, in bytes", strconv.FormatInt(probe.Status.Bytes, 10), strconv.FormatInt(send.Send.Size, 10))
 	finding.Lines = []op.Line{send.Summary()}
 	p.reportAnswer(probe.Call, finding)

@@ -81,8 +81,8 @@ func (p Pass) WrongEnvelope(send, receive *op.Op) {
 }
 
 // ProbeWithoutSend reports a probe that found a message which was not sent.
-func (p Pass) ProbeWithoutSend(probe *op.Op) {
-	finding := statusWithoutSend(probe)
+func (p Pass) ProbeWithoutSend(probe *op.Probe) {
+	finding := statusWithoutSend(&op.Op{Call: probe.Call, Status: probe.Status})
 	finding.Call = probe.Call
 	p.ReportCall(finding)
 }

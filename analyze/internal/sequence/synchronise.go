@@ -1,9 +1,10 @@
 package sequence
 
 import (
+	"cmp"
+
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // joinClock joins another vector clock into a rank's, and tells the rank's target of the change.
@@ -77,8 +78,11 @@ func (s *Sequencer) await(r *rank, await *op.Await, stamp order.Stamp) state {
 		s.pass(receiver, stamp, await)
 		return runnable
 	}
+	// A receive that was pending for long no longer has its place in the order of matching.
+	resumed, entry := r.mailbox.Resume(await.Posting), r.mailbox.Find(await.Posting)
+	hasPlace := await.Probes || entry != nil && resumed == nil
 	got, exact := op.Envelope{Scope: await.Scope, From: await.From, To: await.To, Tag: await.Tag}, false
-	if got.From != schema.Any && got.Tag != schema.Any && !await.Unordered {
+	if hasPlace && !got.HasWildcard() && !await.Unordered {
 		send, isExact := r.mailbox.Sender(got, await.Serial)
 		switch {
 		case send == nil && isExact:
@@ -91,8 +95,10 @@ func (s *Sequencer) await(r *rank, await *op.Await, stamp order.Stamp) state {
 	if !exact {
 		s.notePossibleSync(r, op.MayHaveWaited)
 	}
-	if entry := r.mailbox.Find(await.Posting); entry != nil && !await.Probes {
+	entry = cmp.Or(resumed, entry)
+	if entry != nil && !await.Probes {
 		r.mailbox.End(entry, await.Outcome)
+		r.mailbox.Sweep()
 	}
 	return runnable
 }
