@@ -37,16 +37,14 @@ static uint64_t block_finish(uint64_t sum, uint64_t offset) {
 }
 
 /* How many bytes ahead to prefetch. Hardware prefetching stops at the end of each page, and a prefetch
- * instruction cannot fault. */
-enum { AHEAD = 2 * DIGEST_BLOCK };
+ * instruction cannot fault. What follows a lone block or two is unlikely to be read next. */
+static size_t prefetch_distance(size_t blocks) { return blocks > 2 ? 2 * DIGEST_BLOCK : 0; }
 
 #ifdef __x86_64__
 __attribute__((target("avx2"))) static inline uint64_t vector_sum(const unsigned char *block, size_t lines) {
     __m256i products = _mm256_setzero_si256(), words = products;
 #pragma GCC unroll 4
     for (size_t line = 0; line < lines; line++) {
-        if (lines == DIGEST_BLOCK / LINE)
-            __builtin_prefetch(block + LINE * line + AHEAD);
 #pragma GCC unroll 2
         for (size_t part = 0; part < 2; part++) {
             __m256i word = _mm256_loadu_si256((const __m256i *)block + 2 * line + part);
@@ -60,16 +58,16 @@ __attribute__((target("avx2"))) static inline uint64_t vector_sum(const unsigned
     return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
 }
 
-/* Returns the digest of `count` whole blocks. It also stores each block's digest, unless `of_each` is
- * NULL. */
+/* The same as digest_whole_with. */
 __attribute__((target("avx512f"))) static uint64_t
 digest_with_avx512(const unsigned char *block, size_t count, uint64_t offset, uint64_t *of_each) {
     uint64_t digest = 0;
+    size_t ahead = prefetch_distance(count);
     for (; count > 0; count--, block += DIGEST_BLOCK, offset += DIGEST_BLOCK) {
         __m512i products = _mm512_setzero_si512(), words = products;
 #pragma GCC unroll 16
         for (size_t line = 0; line < DIGEST_BLOCK / LINE; line++) {
-            __builtin_prefetch(block + LINE * line + AHEAD);
+            __builtin_prefetch(block + LINE * line + ahead);
             __m512i word = _mm512_loadu_si512(block + LINE * line);
             __m512i keyed = _mm512_xor_si512(word, _mm512_loadu_si512(keys + LINE / 8 * line));
             products = _mm512_add_epi64(products, _mm512_mul_epu32(keyed, _mm512_srli_epi64(keyed, 32)));
@@ -82,8 +80,11 @@ digest_with_avx512(const unsigned char *block, size_t count, uint64_t offset, ui
     }
     return digest;
 }
-#elif defined(__aarch64__)
-static uint64_t vector_sum(const unsigned char *block, size_t lines) {
+#endif
+
+/* Sums whole lines with the instructions that every processor of the architecture has. */
+#ifdef __aarch64__
+static uint64_t baseline_sum(const unsigned char *block, size_t lines) {
     uint64x2_t products = vdupq_n_u64(0), words = products;
 #pragma GCC unroll 8
     for (size_t i = 0; i < lines * LINE / 16; i++) {
@@ -94,81 +95,91 @@ static uint64_t vector_sum(const unsigned char *block, size_t lines) {
     }
     return vaddvq_u64(vaddq_u64(products, words));
 }
+#else
+static inline uint64_t baseline_sum(const unsigned char *block, size_t lines) {
+    return scalar_sum(block, 0, lines * LINE);
+}
 #endif
 
 typedef uint64_t line_summer(const unsigned char *block, size_t lines);
 
-static inline uint64_t sum_without_vectors(const unsigned char *block, size_t lines) {
-    return scalar_sum(block, 0, lines * LINE);
-}
-
 /* The digest of less than a block. */
 __attribute__((always_inline)) static inline uint64_t
 digest_rest_with(line_summer *sum_lines, const unsigned char *block, size_t length, uint64_t offset) {
-    uint64_t sum = sum_lines(block, length % DIGEST_BLOCK / LINE);
+    uint64_t sum = sum_lines(block, length / LINE);
     return block_finish(length % LINE ? sum + scalar_sum(block, length & -LINE, length) : sum, offset);
 }
 
-__attribute__((always_inline)) static inline uint64_t
-digest_with(line_summer *sum_lines, const unsigned char *block, size_t length, uint64_t offset) {
+/* Returns the digest of `count` whole blocks. It also stores each block's digest, unless `of_each` is
+ * NULL. */
+__attribute__((always_inline)) static inline uint64_t digest_whole_with(line_summer *sum_lines,
+                                                                        const unsigned char *block,
+                                                                        size_t count, uint64_t offset,
+                                                                        uint64_t *of_each) {
     uint64_t digest = 0;
-    for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, block += DIGEST_BLOCK, offset += DIGEST_BLOCK)
-        digest += block_finish(sum_lines(block, DIGEST_BLOCK / LINE), offset);
-    return length ? digest + digest_rest_with(sum_lines, block, length, offset) : digest;
+    size_t ahead = prefetch_distance(count);
+    for (; count > 0; count--, block += DIGEST_BLOCK, offset += DIGEST_BLOCK) {
+#pragma GCC unroll 16
+        for (size_t at = 0; ahead && at < DIGEST_BLOCK; at += LINE)
+            __builtin_prefetch(block + ahead + at);
+        uint64_t of_block = block_finish(sum_lines(block, DIGEST_BLOCK / LINE), offset);
+        digest += of_block;
+        if (of_each)
+            *of_each++ = of_block;
+    }
+    return digest;
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"), noinline)) static uint64_t digest_with_avx2(const unsigned char *block,
-                                                                           size_t length, uint64_t offset) {
-    return digest_with(vector_sum, block, length, offset);
-}
-
 __attribute__((target("avx2"), noinline)) static uint64_t
 digest_rest_with_avx2(const unsigned char *block, size_t length, uint64_t offset) {
     return digest_rest_with(vector_sum, block, length, offset);
 }
 
-__attribute__((noinline)) static uint64_t digest_long(const unsigned char *block, size_t length,
-                                                      uint64_t offset) {
-    if (!HAS_AVX2)
-        return digest_with(sum_without_vectors, block, length, offset);
-    size_t whole = HAS_WIDE_VECTORS ? length & -DIGEST_BLOCK : 0;
-    return (whole ? digest_with_avx512(block, whole / DIGEST_BLOCK, offset, NULL) : 0) +
-           (whole < length ? digest_with_avx2(block + whole, length - whole, offset + whole) : 0);
+__attribute__((target("avx2"), noinline)) static uint64_t
+digest_whole_with_avx2(const unsigned char *block, size_t count, uint64_t offset, uint64_t *of_each) {
+    return digest_whole_with(vector_sum, block, count, offset, of_each);
+}
+#endif
+
+static inline uint64_t digest_rest(const unsigned char *block, size_t length, uint64_t offset) {
+#ifdef __x86_64__
+    if (length >= LINE && HAS_AVX2)
+        return digest_rest_with_avx2(block, length, offset);
+#elif defined(__aarch64__)
+    if (length >= LINE)
+        return digest_rest_with(baseline_sum, block, length, offset);
+#endif
+    return length ? block_finish(scalar_sum(block, 0, length), offset) : 0;
 }
 
-static inline uint64_t digest_lines(const unsigned char *block, size_t length, uint64_t offset) {
-    return length < DIGEST_BLOCK && HAS_AVX2 ? digest_rest_with_avx2(block, length, offset)
-                                             : digest_long(block, length, offset);
-}
-#else
-__attribute__((noinline)) static uint64_t digest_lines(const unsigned char *block, size_t length,
-                                                       uint64_t offset) {
-#ifdef __aarch64__
-    return digest_with(vector_sum, block, length, offset);
-#else
-    return digest_with(sum_without_vectors, block, length, offset);
+static inline uint64_t digest_whole(const unsigned char *block, size_t count, uint64_t offset,
+                                    uint64_t *of_each) {
+#ifdef __x86_64__
+    if (HAS_WIDE_VECTORS)
+        return digest_with_avx512(block, count, offset, of_each);
+    if (HAS_AVX2)
+        return digest_whole_with_avx2(block, count, offset, of_each);
 #endif
+    return digest_whole_with(baseline_sum, block, count, offset, of_each);
 }
-#endif
+
+__attribute__((noinline)) static uint64_t digest_long(const unsigned char *bytes, size_t length,
+                                                      uint64_t offset, uint64_t *of_each) {
+    size_t whole = length & -DIGEST_BLOCK;
+    uint64_t of_rest = digest_rest(bytes + whole, length - whole, offset + whole);
+    if (of_each && whole < length)
+        of_each[whole / DIGEST_BLOCK] = of_rest;
+    return digest_whole(bytes, whole / DIGEST_BLOCK, offset, of_each) + of_rest;
+}
 
 uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
-    if (length >= LINE)
-        return digest_lines(bytes, length, offset);
-    return length ? block_finish(scalar_sum(bytes, 0, length), offset) : 0;
+    return length < DIGEST_BLOCK ? digest_rest(bytes, length, offset)
+                                 : digest_long(bytes, length, offset, NULL);
 }
 
 void digest_blocks(const void *bytes, size_t length, uint64_t offset, uint64_t *digests) {
-    size_t at = 0;
-#ifdef __x86_64__
-    if (HAS_WIDE_VECTORS) {
-        digest_with_avx512(bytes, length / DIGEST_BLOCK, offset, digests);
-        at = length & -DIGEST_BLOCK;
-    }
-#endif
-    for (; at < length; at += DIGEST_BLOCK)
-        digests[at / DIGEST_BLOCK] = digest_bytes(
-            (const char *)bytes + at, length - at < DIGEST_BLOCK ? length - at : DIGEST_BLOCK, offset + at);
+    digest_long(bytes, length, offset, digests);
 }
 
 uint64_t digest_zeros(size_t length, uint64_t offset) {

@@ -184,21 +184,18 @@ static struct {
 
 /* Writes which blocks of a window were read in one word, since one window snapshot has many such ranges.
  * Returns false if they need a long record. */
-static bool write_covered(const struct journal_snapshot *snapshot) {
+static inline bool write_covered(const struct journal_snapshot *snapshot, unsigned marks) {
     bool has_known_owner =
         last_long_snapshot.owner == snapshot->owner && last_long_snapshot.step == recorder.steps;
     struct short_fields fields = {.overflow = (snapshot->offset | snapshot->length) % DIGEST_BLOCK ||
                                               !has_known_owner};
-    short_fields_add(&fields, snapshot->marks, SNAPSHOT_MARKS_BITS);
+    short_fields_add(&fields, marks, SNAPSHOT_MARKS_BITS);
     short_fields_add(&fields, snapshot->offset / DIGEST_BLOCK, COVERED_START_BITS);
     short_fields_add(&fields, snapshot->length / DIGEST_BLOCK, COVERED_LENGTH_BITS);
     return journal_write_short(RECORD_SHORT_COVERED, &fields, NULL);
 }
 
-/* Writes a snapshot of a window, or another that does not fit RECORD_SHORT_SNAPSHOT. */
-NOINLINE static void write_wide(const struct journal_snapshot *snapshot) {
-    if (snapshot->part == PART_COVERED && write_covered(snapshot))
-        return;
+NOINLINE static void write_long(const struct journal_snapshot *snapshot) {
     journal_write(RECORD_SNAPSHOT, snapshot, sizeof *snapshot);
     last_long_snapshot.owner = snapshot->owner;
     last_long_snapshot.step = recorder.steps;
@@ -210,6 +207,8 @@ void evidence_write(const struct journal_snapshot *s) {
     if (evidence_before_write)
         evidence_before_write();
     unsigned marks = s->marks | (recorder.at_exit ? MARK_AT_EXIT : 0);
+    if (s->part == PART_COVERED && write_covered(s, marks))
+        return;
     bool is_kept = s->data != NO_DATA, is_kept_earlier = is_kept && s->data + s->length != bytes_written;
     bool is_wide = s->segment | s->offset | s->changed || is_kept_earlier || s->side >= SIDE_EXPOSED;
     struct short_fields fields = {.overflow = is_wide};
@@ -220,7 +219,7 @@ void evidence_write(const struct journal_snapshot *s) {
     short_fields_add(&fields, is_wide ? 0 : event_age(s->owner), SNAPSHOT_AGE_BITS);
     short_fields_add(&fields, s->length, SNAPSHOT_LENGTH_BITS);
     if (fields.overflow)
-        return write_wide(&(struct journal_snapshot){s->owner, s->side, s->part, marks, s->segment, s->offset,
+        return write_long(&(struct journal_snapshot){s->owner, s->side, s->part, marks, s->segment, s->offset,
                                                      s->length, s->digest, s->changed, s->data});
     static uint64_t last_digest;
     uint64_t digest = s->digest;

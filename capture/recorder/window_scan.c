@@ -327,7 +327,8 @@ void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, 
         for (uint64_t left = is_skipped ? 0 : hot->blocks, rest; left; left = rest) {
             rest = left & (left + (left & -left)); /* without its lowest run of ones */
             int64_t start = hot->chunk * CHUNK + __builtin_ctzll(left) * DIGEST_BLOCK,
-                    end = MIN(start + __builtin_popcountll(left ^ rest) * DIGEST_BLOCK, region_size(region));
+                    end = MIN((hot->chunk + 1) * CHUNK - __builtin_clzll(left ^ rest) * DIGEST_BLOCK,
+                              region_size(region));
             if (scan_run(region, start, end, marks) < end)
                 continue;
             if (start != covered_to) {
