@@ -93,6 +93,7 @@ static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
 static uint64_t sum_of(const void *bytes, size_t length) {
     uint64_t sum = 0, word;
     size_t whole = length & ~(size_t)7;
+#pragma GCC unroll 4
     for (size_t at = 0; at < whole; at += 8) {
         memcpy(&word, (const char *)bytes + at, 8);
         sum ^= word;
@@ -145,7 +146,11 @@ COLD static void end_chapter(void) {
 void journal_end_step(void) {
     if (!journal.ring)
         return;
-    uint64_t position = step_ends[63 - __builtin_clzl(journal_position())] = journal_position();
+    static int bits; /* that the position has */
+    uint64_t position = journal_position();
+    while (position >> bits)
+        bits++;
+    step_ends[bits] = position;
     __atomic_store_n(&journal.ring->end, position, __ATOMIC_RELEASE);
     if (position >= chapter_end)
         end_chapter();

@@ -12,7 +12,7 @@ static size_t home(const struct map *map, uint64_t key) {
 
 static struct map_slot *find(const struct map *map, uint64_t key) {
     size_t at = home(map, key);
-    while (map->slots[at].value && map->slots[at].key != key)
+    while (map->slots[at].key != key && map->slots[at].value)
         at = (at + 1) & (map->capacity - 1);
     return &map->slots[at];
 }

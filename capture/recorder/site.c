@@ -170,7 +170,7 @@ NOINLINE static struct call_stack *find_or_unwind(uint64_t key, uintptr_t return
     return stack;
 }
 
-const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame) {
+FLATTEN const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame) {
     static struct map latest;
     uint64_t key = return_address + (uintptr_t)frame * DIGEST_GOLDEN;
     struct call_stack *stack = map_get(&latest, key);

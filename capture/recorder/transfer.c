@@ -254,29 +254,27 @@ static void observe_end(struct transfer *transfer, int64_t received) {
 
 /* The transfers that completed in this call. They stay on the active list until the call ends, because one
  * may have written the guard bytes of another. */
-static struct transfer **completed;
-static size_t completed_count, completed_capacity;
+static struct transfer *completed;
 
 void transfer_complete(struct transfer *transfer, struct journal_completion completion) {
     if (!transfer->active)
         return;
     if (completion.outcome == OUTCOME_DONE)
         observe_end(transfer, completion.bytes);
-    recorder.hidden_writers |=
-        completion.outcome == OUTCOME_ABANDONED && !transfer->nested && transfer->buffers[SIDE_RECV].size > 0;
+    else if (completion.outcome == OUTCOME_ABANDONED && !transfer->nested)
+        recorder.hidden_writers |= transfer->buffers[SIDE_RECV].size > 0;
     completion.request = transfer->id;
     event_complete(completion);
     transfer->active = false;
     transfer->arrival.size = 0;
-    if (completed_count == completed_capacity)
-        completed =
-            recorder_resize(completed, completed_capacity = 2 * completed_capacity + 16, sizeof *completed);
-    completed[completed_count++] = transfer;
+    transfer->next_completed = completed;
+    completed = transfer;
 }
 
 void transfers_retire(void) {
-    while (completed_count > 0) {
-        struct transfer *transfer = completed[--completed_count];
+    while (completed) {
+        struct transfer *transfer = completed;
+        completed = transfer->next_completed;
         if (!transfer->nested)
             unlink_active(transfer);
         transfer_release(transfer);

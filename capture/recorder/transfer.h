@@ -19,7 +19,7 @@ struct transfer {
     bool is_displaced; /* while a wait held it, the library reused its handle for another request */
     bool vague_status; /* MPICH leaves junk in the status of a nonblocking send-receive */
     int64_t source, source_tag;
-    struct transfer *next_active, *previous_active;
+    struct transfer *next_active, *previous_active, *next_completed;
 
     struct transfer
         *same_handle; /* the next with this handle; libraries share one among completed requests */
