@@ -36,6 +36,11 @@ type History struct {
 	end op.Position
 	// omittedWrites are such writes, if one of them may be concurrent with the last phase. Only an overflow leaves any.
 	omittedWrites []Member
+	// trail and seen follow puts through the snapshots by their contents (announced.go).
+	trail trail
+	seen  sighting
+	// heldAt has, for each origin, the snapshot whose local store explained its latest read.
+	heldAt map[*op.Process]op.Position
 	// These back Fold.Terms and Writers in the usual case of a single put, to save allocations.
 	onlyTerm   [1][]byte
 	onlyWriter [1]Member
@@ -118,7 +123,9 @@ func (h *History) run() {
 		}
 		if p.Effects&op.Writes != 0 {
 			h.InFlightUntil, lastWriter = max(h.InFlightUntil, p.Until), p
+			h.followPut()
 			h.verify()
+			h.judgeSighting()
 		}
 		if p.Ready {
 			h.Rules.LocalStoreRaces(h)

@@ -50,6 +50,7 @@ func (t *Target) advance(horizon op.Position, now int64, urgency order.Urgency) 
 		t.overflow(now)
 		t.forget(horizon)
 	}
+	t.overflowAheadOfSnapshots(now)
 	t.overflowAt = min(t.overflowAt, len(t.Log)+t.capacity())
 	t.trimOtherLogs()
 	t.entries = len(t.Log) + len(t.updates) + len(t.intervals) + t.memory.Snapshots()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/linearize"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/internal/op"
@@ -53,6 +54,17 @@ type overflowState struct {
 	carried  []*Access           // new accesses that carry values forward
 	kept     map[*Access]bool    // last puts that stay in the log; true if one still needs a verdict
 	carriers map[*Access]*Access // for each unverified write, the carried access that stands for it
+}
+
+// overflowAheadOfSnapshots judges most of a long log if trimOtherLogs is about to drop the older half of a region's
+// snapshots, since nothing else may show those accesses. A target that polls takes many snapshots for each access.
+func (t *Target) overflowAheadOfSnapshots(now int64) {
+	const longLog = 1 << 5
+	hasTooMany := func(region *shadow.Region) bool { return len(region.Snapshots) > t.historyLimit()/2 }
+	if len(t.Log) >= longLog && slices.ContainsFunc(t.memory.Regions, hasTooMany) {
+		t.overflow(now)
+		t.overflow(now)
+	}
 }
 
 // olderHalf returns the finished accesses among the half of the log that was over first, except those not over by the

@@ -28,6 +28,8 @@ type siteRecord struct {
 	unchanged int
 	// fetches counts the consecutive fetching atomics that found the expected value.
 	fetches int
+	// seenInTurn counts the consecutive puts that a snapshot showed, with no store in between (announced.go).
+	seenInTurn int
 	// consumes is set once the target may have overwritten a write before learning of its completion. clears is set
 	// once it has reset one afterwards, by filling it with a single byte value.
 	consumes, clears bool

@@ -36,7 +36,7 @@ func (h *History) checkRead(m Member) {
 		h.noteRead(m, op.Checked)
 		h.noteIntactRead(m)
 		h.Conclude(op.Checked)
-	case h.targetHeld(got):
+	case h.targetHeld(m):
 	case len(h.omittedWrites) > 0:
 		m.Note(op.TooManyAccesses)
 	default:
@@ -82,19 +82,32 @@ func (h *History) OnlyReads() bool {
 	return h.Phase.Effects&op.Writes == 0 && h.InFlightUntil <= h.Phase.From
 }
 
-// targetHeld reports whether a snapshot during the phase shows a local store that explains a fetched value.
-func (h *History) targetHeld(value []byte) (held bool) {
+// targetHeld reports whether a snapshot during the phase shows a local store that explains what a read returned. A
+// target that announces its stores by flags may store very often within one phase, so the search goes on from the
+// snapshot that explained the origin's previous read. If one is found, the read gets its verdict.
+func (h *History) targetHeld(m Member) (held bool) {
 	if !h.OnlyReads() {
 		return false
 	}
-	h.View.Changes(h.Phase.From, h.Phase.Until, MaxChangesTried, func(s *shadow.Snapshot) bool {
+	previousRead, hasSearched := h.heldAt[m.Process]
+	from := max(h.Phase.From, previousRead-1)
+	h.View.Changes(from, h.Phase.Until, changesTried(!hasSearched), func(s *shadow.Snapshot) bool {
 		// A change inside a call is not a local store. It may come from a write that follows the read, which explains
 		// nothing.
 		previous := h.View.Before(s.At - 1)
 		isLaterWrite := h.LaterWritesFrom() < s.At && previous != nil && h.RanNoProgramCode(h.Region, previous, s) && !h.HasUnseenWrites()
-		held = !isLaterWrite && bytes.Equal(h.View.Read(s), value)
+		verdict, equal := h.holds(m, m.Recv, m.Result(), s)
+		held = equal && !isLaterWrite
+		if held {
+			m.Note(verdict)
+			previousRead = s.At
+		}
 		return !held
 	})
+	if h.heldAt == nil {
+		h.heldAt = map[*op.Process]op.Position{}
+	}
+	h.heldAt[m.Process] = previousRead
 	return held
 }
 
@@ -106,15 +119,18 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 		whyNot = m.whyNoBytes
 	}
 	got, s := h.checksumsIn(m, m.Recv), h.snapshotForRead()
+	words, differsFromWrites := Comparison{}, false
 	if len(h.Writers) > 0 && len(h.omittedWrites) == 0 {
-		words := Comparison{h.ExpectedChecksums(), got}
-		switch same, known := h.readsBack(m, words); {
+		words = Comparison{h.ExpectedChecksums(), got}
+		same, known := h.readsBack(m, words)
+		switch {
 		case same:
 			h.Conclude(op.Checked)
 			return op.Checked
 		case known && (s == nil || h.IsLeftAlone()):
 			return h.Rules.WrongReadBack(h, m, words)
 		}
+		differsFromWrites = known
 	}
 	if s == nil {
 		return whyNot()
@@ -131,8 +147,12 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	case equal:
 		h.noteIntactRead(m)
 		return verdict
+	case h.targetHeld(m):
+		return op.Checked
 	case len(h.omittedWrites) > 0:
 		return op.TooManyAccesses
+	case differsFromWrites && s.At > h.LaterWritesFrom():
+		return h.Rules.WrongReadBack(h, m, words)
 	}
 	verdict = h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
 	h.noteMismatch(m)

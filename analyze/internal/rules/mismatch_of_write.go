@@ -361,6 +361,35 @@ func (w *writeMismatch) unexplained(unchanged, changedOutside bool) (*ledger.Fin
 	return finding, op.Checked
 }
 
+// NeverShown implements rma.Rules. The target may have seen the put by polling and stored over it, so the mismatch is an
+// error only if it is unlike such a store: the words are shifted, or most are right and no flag was cleared.
+func (p Pass) NeverShown(h *rma.History, s *shadow.Snapshot, compared rma.Comparison) op.Verdict {
+	put, words := h.LastWriter(), explain.WrongWordsOf(compared)
+	put.Mismatch = words.Describe(h, put)
+	mayBeFlag := words.Bytes().Size() <= op.WordSize && words.MayBeBlank()
+	finding := shiftedWords(words)
+	if finding == nil && (mayBeFlag || 2*len(words.Indexes) > len(words.Want)) {
+		return op.TargetStores
+	}
+	finding = cmp.Or(finding, deliveredWrongData(put.Mismatch))
+	finding.MarkUnclear("no call told the target that it was complete, so a store by the target would explain it too")
+	finding.Lines = []op.Line{put.Summary(), s.Call.SeenAt()}
+	p.reportAccess(put.Access, finding)
+	return op.Checked
+}
+
+// MissingWhenKnown implements rma.Rules. A flush completes a put at its target (MPI 4.1, section 12.5.4), so a target
+// that knows of that, and then synchronises its window, must find the put.
+func (p Pass) MissingWhenKnown(h *rma.History, s *shadow.Snapshot) {
+	put, finding := h.LastWriter(), neverArrived()
+	finding.Message = "had not arrived when its target knew that it was complete"
+	finding.Lines = []op.Line{put.Summary(), s.Call.SeenAt()}
+	if s.At >= h.Phase.Until && s.DueAt < h.Phase.Until {
+		finding.MarkUnclear(mayStillBeOnItsWay)
+	}
+	p.reportAccess(put.Access, finding)
+}
+
 // LateWrite implements rma.Rules. For a range that a single put writes, it reports the put if it arrived late, and
 // returns whether it did.
 func (p Pass) LateWrite(h *rma.History) bool {

@@ -1,0 +1,160 @@
+package analyze_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+)
+
+// These programs keep a window locked, and order their accesses only by flags that they poll between calls of
+// MPI_Win_sync.
+
+const announcedRounds, announcedLateRound, announcedWords = 60, 50, 32
+
+// announcingJob runs rounds in which rank 0 accesses the start of rank 1's window.
+func announcingJob(t *testing.T, evidence reference.Evidence, body func(j twin, round int)) *analyze.Report {
+	return announcingJobOf(t, reference.Config{Kind: passive, Ranks: 2, Evidence: evidence, SeparateHosts: true}, announcedRounds, body)
+}
+
+func announcingJobOf(t *testing.T, config reference.Config, rounds int, body func(j twin, round int)) *analyze.Report {
+	job := reference.New(t, config)
+	j := twin{Job: job, r0: job.Rank(0), r1: job.Rank(1), w: job.Window(sketchedWindow)}
+	j.r0.Lock(j.w, wildcard)
+	j.r1.Lock(j.w, wildcard)
+	j.Loop(rounds, func(round int) { body(j, round) })
+	j.Barrier()
+	j.r0.Unlock(j.w, wildcard)
+	j.r1.Unlock(j.w, wildcard)
+	return checkFolder(t, j.Finish())
+}
+
+func announcedData(round int) string { return randomInt64s(uint64(round), announcedWords) }
+
+// announce raises a flag at a rank. A rank that polls for it then synchronises twice.
+func announce(j twin, from *reference.Rank, to, round int, isPolled bool) {
+	from.Put(j.w, to, sketchedWindow-8, int64s(int64(1+round)))
+	from.Flush(j.w, to)
+	from.Flush(j.w, to) // so that the first returns
+	if isPolled {
+		j.Rank(to).Sync(j.w)
+		j.Rank(to).Sync(j.w)
+		j.Rank(to).Flush(j.w, to)
+	}
+}
+
+// handOver puts a round's data, and waits until the target has consumed it.
+func handOver(j twin, round int, fault func(*reference.Op), consume func()) {
+	put := j.r0.Put(j.w, 1, 0, announcedData(round))
+	if round == announcedLateRound && fault != nil {
+		fault(put)
+	}
+	j.r0.Flush(j.w, 1)
+	announce(j, j.r0, 1, round, true)
+	if consume != nil {
+		consume()
+	}
+	announce(j, j.r1, 0, round, true)
+}
+
+func flipsInnerBit(op *reference.Op) { op.FlipsBit(8 * 4 * announcedWords) }
+
+func withBytesAndSketches(t *testing.T, test func(*testing.T, reference.Evidence)) {
+	for _, evidence := range []reference.Evidence{reference.Bytes, reference.Sketches} {
+		t.Run(fmt.Sprint(evidence), func(t *testing.T) {
+			t.Parallel()
+			test(t, evidence)
+		})
+	}
+}
+
+func requireAllChecked(t *testing.T, report *analyze.Report) {
+	t.Helper()
+	if len(report.Findings) > 0 || report.Coverage.Checked != report.Coverage.Operations {
+		t.Errorf("want every operation checked, and no finding\n%s", printed(t, report.WriteText))
+	}
+}
+
+func TestAWrongPutIsFoundAlthoughOnlyAFlagAnnouncesIt(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		check := func(fault func(*reference.Op)) *analyze.Report {
+			return announcingJob(t, evidence, func(j twin, round int) { handOver(j, round, fault, nil) })
+		}
+		requireAllChecked(t, check(nil))
+		for _, fault := range []func(*reference.Op){flipsInnerBit, (*reference.Op).IsLost} {
+			if report := check(fault); len(report.Findings) != 1 || !report.Failed() || report.Findings[0].Cause == program {
+				t.Errorf("want one error\n%s", printed(t, report.WriteText))
+			}
+		}
+	})
+}
+
+func TestAnnouncedPutsAreJudgedBeforeTheirSnapshotsAreDropped(t *testing.T) {
+	t.Parallel()
+	const rounds = 500
+	report := announcingJobOf(t, reference.Config{Kind: passive, Ranks: manyRanks}, rounds, func(j twin, round int) {
+		handOver(j, round, flipsInnerBit, nil)
+	})
+	if len(report.Findings) != 1 || !report.Failed() || 10*report.Coverage.Checked < 9*report.Coverage.Operations {
+		t.Errorf("want one error, and 90%% of the operations checked\n%s", printed(t, report.WriteText))
+	}
+}
+
+func TestATargetMayChangeWhatAFlagHasAnnounced(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		requireAllChecked(t, announcingJob(t, evidence, func(j twin, round int) {
+			handOver(j, round, nil, func() { j.r1.Store(j.w, 4*announcedWords, announcedData(-round)[:8]) })
+		}))
+	})
+}
+
+func TestAnOriginMayRunAheadOfATargetThatHasLongSeenEachPut(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		requirePass(t, announcingJob(t, evidence, func(j twin, round int) {
+			j.r0.Put(j.w, 1, 0, announcedData(round))
+			j.r0.Flush(j.w, 1)
+			announce(j, j.r0, 1, round, round < announcedLateRound || round%3 == 0)
+		}))
+	})
+}
+
+func TestAGetIsComparedWithTheStoreThatAFlagAnnounced(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		check := func(isFaulty bool) *analyze.Report {
+			return announcingJob(t, evidence, func(j twin, round int) {
+				j.r1.Store(j.w, 0, announcedData(round))
+				j.r1.Sync(j.w)
+				announce(j, j.r1, 0, round, true)
+				if get := j.r0.Get(j.w, 1, 0, 8*announcedWords); isFaulty && round == announcedLateRound {
+					flipsInnerBit(get)
+				}
+				j.r0.Flush(j.w, 1)
+				announce(j, j.r0, 1, round, true)
+			})
+		}
+		requireAllChecked(t, check(false))
+		if report := check(true); len(report.Findings) != 1 || report.Findings[0].Count != 1 {
+			t.Errorf("want a finding about one get\n%s", printed(t, report.WriteText))
+		}
+	})
+}
+
+func TestAPutThatReadsBackWrongIsReportedAlthoughTheNextOneHidesIt(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		check := func(isFaulty bool) *analyze.Report {
+			return announcingJob(t, evidence, func(j twin, round int) {
+				if put := j.r0.Put(j.w, 1, 0, announcedData(round)); isFaulty && round == announcedLateRound {
+					flipsInnerBit(put)
+				}
+				j.r0.Flush(j.w, 1)
+				j.r0.Get(j.w, 1, 0, 8*announcedWords)
+				j.r0.Flush(j.w, 1)
+			})
+		}
+		requireAllChecked(t, check(false))
+		if report := check(true); len(report.Findings) != 1 {
+			t.Errorf("want one finding\n%s", printed(t, report.WriteText))
+		}
+	})
+}
