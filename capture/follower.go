@@ -26,8 +26,8 @@ type Follower struct {
 	resolver *symbols.Resolver
 	// wasThere has the processes that the folder held when Follow was called, converted or not.
 	wasThere map[string]bool
-	// toldAt is the modification time that the file "done" had then, or zero.
-	toldAt time.Time
+	// markedDoneAt is the modification time that the file "done" had then, or zero.
+	markedDoneAt time.Time
 	// changedAt is the modification time of the journals' folder, and noticedAt is the local time when that value was
 	// first seen.
 	changedAt, noticedAt time.Time
@@ -42,14 +42,14 @@ func Follow(dir string) *Follower {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
-	toldAt := modifiedAt(filepath.Join(dir, lastStepFile))
+	markedDoneAt := modifiedAt(filepath.Join(dir, lastStepFile))
 	if private.MakeFolder(dir) == nil && private.MakeFolder(filepath.Dir(followerPath(dir))) == nil {
 		if marker, err := os.OpenFile(followerPath(dir), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
 			_ = marker.Close()
 			touch(marker.Name())
 		}
 	}
-	f := &Follower{Dir: dir, resolver: symbols.NewResolver(), wasThere: map[string]bool{}, toldAt: toldAt}
+	f := &Follower{Dir: dir, resolver: symbols.NewResolver(), wasThere: map[string]bool{}, markedDoneAt: markedDoneAt}
 	journals, _ := journalNames(dir)
 	converted, _ := schema.ProcessNames(dir)
 	for _, name := range append(journals, converted...) {
@@ -124,15 +124,15 @@ func (f *Follower) IsConverted(name string) bool { return isConverted(f.Dir, nam
 
 const lastStepFile = "done"
 
-// IsTold reports whether the user has touched the file "done" since Follow was called, which says that no further job
-// will come.
-func (f *Follower) IsTold() bool {
+// IsMarkedDone reports whether the user has touched the file "done" since Follow was called, which says that no
+// further job will come.
+func (f *Follower) IsMarkedDone() bool {
 	at := modifiedAt(filepath.Join(f.Dir, lastStepFile))
-	return !at.IsZero() && !at.Equal(f.toldAt)
+	return !at.IsZero() && !at.Equal(f.markedDoneAt)
 }
 
-// WasTold reports whether the folder had the file "done" before it was followed.
-func (f *Follower) WasTold() bool { return !f.toldAt.IsZero() }
+// WasMarkedDone reports whether the folder had the file "done" before it was followed.
+func (f *Follower) WasMarkedDone() bool { return !f.markedDoneAt.IsZero() }
 
 // Collect converts the journals of processes that have ended and been checked, unless that has been done, and removes them.
 func (f *Follower) Collect(names []string) error {

@@ -40,11 +40,11 @@ func (w *watch) poll(f *follower) (isOver, launchIsOver bool) {
 	w.sawJob = w.sawJob || len(f.jobs) > 0
 	quiet, hasHadLaunch := now.Sub(w.activeAt), !w.heartbeat.IsZero()
 	switch {
-	case f.folder.IsTold():
+	case f.folder.IsMarkedDone():
 		isOver = true
 	case w.sawJob:
 		isOver = quiet >= f.Linger
-	case f.folder.WasTold() && quiet >= staleDoneLimit:
+	case f.folder.WasMarkedDone() && quiet >= staleDoneLimit:
 		isOver = true
 	case hasHadLaunch || w.listed > 0 || f.folder.HeldProcesses():
 		isOver = quiet >= max(f.Linger, longestSilence)
