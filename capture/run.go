@@ -59,8 +59,8 @@ func start(command *exec.Cmd) (*exec.Cmd, error) {
 // run runs a command, and returns its exit status as a shell would. It forwards only the signals that have not reached
 // the job: a second one would make a rank write two checkpoints, or mpirun quit without cleaning up.
 func run(command *exec.Cmd, signals chan os.Signal) (int, error) {
-	witness := startWitness()
-	defer witness.stop()
+	sentinel := startSentinel()
+	defer sentinel.stop()
 	ignoreAsAtStart()
 	command, err := start(command)
 	if err != nil {
@@ -74,7 +74,7 @@ func run(command *exec.Cmd, signals chan os.Signal) (int, error) {
 	for {
 		select {
 		case received := <-signals:
-			if !witness.hasReached(command.Process.Pid, received.(syscall.Signal)) {
+			if !sentinel.hasReached(command.Process.Pid, received.(syscall.Signal)) {
 				_ = command.Process.Signal(received)
 			}
 		case err := <-done:

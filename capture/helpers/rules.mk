@@ -8,7 +8,7 @@ all: $(patsubst capture/helpers/%.c,lib/verbatim-%,$(HELPER_SOURCES))
 lint: lint-helpers
 format: format-helpers
 
-lib/verbatim-guard lib/verbatim-start lib/verbatim-witness: lib/verbatim-%: capture/helpers/%.c capture/journal.h
+lib/verbatim-guard lib/verbatim-start lib/verbatim-sentinel: lib/verbatim-%: capture/helpers/%.c capture/journal.h
 	@mkdir -p lib
 	@echo link $@
 	@$(CC) $(HELPER_FLAGS) $(CFLAGS) $< -o $@

@@ -96,7 +96,7 @@ $(BUNDLE)/captures $(BUNDLE)/captures_shared_runtime: $(GPU)/programs/captures.c
 gpu-bundle: all $(GPU_PROGRAMS)
 	strip bin/verbatim -o $(BUNDLE)/bin/verbatim
 	strip --strip-debug lib/libverbatim.so -o $(BUNDLE)/lib/libverbatim.so
-	cp lib/verbatim-sweep lib/verbatim-guard lib/verbatim-start lib/verbatim-witness $(BUNDLE)/lib
+	cp lib/verbatim-sweep lib/verbatim-guard lib/verbatim-start lib/verbatim-sentinel $(BUNDLE)/lib
 	go test -c -trimpath -ldflags=-s -o $(BUNDLE)/gpu.test ./$(GPU)
 	cp $(GPU)/run.sh $(BUNDLE)
 	tar -C build/gpu -cf - verbatim-gpu | xz -1 > build/gpu/bundle.tar.xz

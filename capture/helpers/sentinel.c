@@ -13,7 +13,7 @@ static const struct timespec patience = {.tv_nsec = 100 * 1000 * 1000};
 
 int main(void) {
     /* A signal from "pkill verbatim" misses the job, so it must miss this process too. */
-    prctl(PR_SET_NAME, "signal-witness");
+    prctl(PR_SET_NAME, "signal-sentinel");
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_BLOCK, &signals, NULL);
