@@ -87,7 +87,8 @@ func (r *rank) defineTeam(definition *schema.Event) {
 		r.streams = map[int64]*Object{}
 		r.batches = map[[2]*Object]*batch{}
 	}
-	// Teams with the same members are treated as one.
+	// Teams with the same members are treated as one. A replay has one thread, so it would hang if its PEs called the
+	// collectives of two teams in different orders. As one team, such calls are refused unless they agree.
 	members := group.Groups[0]
 	if slices.Equal(members.Ranks, r.pes.group.Members()) {
 		r.teams[members] = r.pes
