@@ -8,8 +8,8 @@
 
 struct arrival_watch {
     uintptr_t start;
-    int64_t size;      /* of the bytes that are watched; 0 once they have changed */
-    uint64_t boundary; /* at which they were last read */
+    int64_t size;          /* of the bytes that are watched; 0 once they have changed */
+    uint64_t logical_time; /* at which they were last read */
     uint64_t checksum;
 };
 

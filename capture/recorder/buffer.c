@@ -99,7 +99,7 @@ static enum budget_kind history_budget(const struct buffer *buffer) {
 static void remember(struct buffer *buffer, uint64_t digest) {
     buffer->seen.known = true;
     buffer->seen.digest = digest;
-    buffer->seen.boundary = recorder.boundary;
+    buffer->seen.logical_time = recorder.logical_time;
     if (buffer->memory >= MEMORY_MANAGED)
         buffer->seen.read_at = recorder_clock();
 }
@@ -159,7 +159,7 @@ void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
         return;
     buffer->seen = (__typeof__(buffer->seen)){0};
     buffer->blocking = blocking;
-    buffer->began_at = recorder.boundary;
+    buffer->began_at = recorder.logical_time;
     if (!is_known_on_host)
         classify_memory(buffer);
     if (buffer->side == SIDE_RECV)
@@ -168,7 +168,7 @@ void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
         begin_source(buffer, new_site);
 }
 
-/* Returns MARK_WATCHED if a change must have happened since the previous boundary. */
+/* Returns MARK_WATCHED if a change must have happened since the previous logical time. */
 static unsigned watched_mark(const struct buffer *buffer) {
     return buffer_was_just_read(buffer) ? MARK_WATCHED : 0;
 }
@@ -195,7 +195,7 @@ NOINLINE FLATTEN static void write_change(struct buffer *buffer, struct observat
      * meant to change. */
     bool kernel_may_have_written = buffer->memory != MEMORY_HOST || buffer->seen.unsettled;
     bool has_unseen_writers =
-        is_source && (kernel_may_have_written || threads_may_have_run(buffer->seen.boundary));
+        is_source && (kernel_may_have_written || threads_may_have_run(buffer->seen.logical_time));
     unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
     if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
         marks = 0; /* the function that owned this stack buffer has returned */
@@ -213,7 +213,7 @@ NOINLINE FLATTEN static void write_change(struct buffer *buffer, struct observat
 NOINLINE FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     bool is_source = buffer->side != SIDE_RECV;
     if (!is_observable(buffer) || buffer->read_once || buffer->seen.unreadable ||
-        buffer->seen.boundary == recorder.boundary ||
+        buffer->seen.logical_time == recorder.logical_time ||
         (is_source && (!buffer->seen.known || buffer->seen.changed)))
         return;
     if (is_source && buffer->memory != MEMORY_HOST && !should_reread_source(buffer, &urgency))

@@ -63,15 +63,15 @@ struct buffer {
      * observe_has_offset. */
     bool blocking, is_known_on_host, lies_in_a_page, has_offset;
     uintptr_t run;     /* its address, if it is contiguous and the host can read it; or 0 */
-    uint64_t began_at; /* the boundary at which the operation began */
+    uint64_t began_at; /* the logical time at which the operation began */
     struct {
         /* `known`: `digest` is valid. `known_from_start`: a destination was read as the operation began.
          * `changed_outside_library`: some change was not seen to happen inside a call. `unsettled`: the
          * program's GPU work may have been writing it as the operation began. */
         bool known, known_from_start, changed, changed_outside_library, unreadable, unsettled;
-        int versions;              /* how many changes have been written */
-        uint64_t digest, boundary; /* of the last reading */
-        int64_t read_at;           /* the time of that reading, for GPU memory */
+        int versions;                  /* how many changes have been written */
+        uint64_t digest, logical_time; /* of the last reading */
+        int64_t read_at;               /* the time of that reading, for GPU memory */
     } seen;
     struct guard_bytes guards;
     /* The first reading of a destination that gets word sums, from cached_malloc; or NULL. */
@@ -103,9 +103,9 @@ static inline bool buffer_is_unsettled(const struct buffer *buffer) {
     return buffer->seen.unsettled || device_work_may_write(buffer->memory);
 }
 
-/* Whether the buffer was read at the previous boundary. */
+/* Whether the buffer was read at the previous logical time. */
 static inline bool buffer_was_just_read(const struct buffer *buffer) {
-    return buffer->seen.known && buffer->seen.boundary + 1 == recorder.boundary;
+    return buffer->seen.known && buffer->seen.logical_time + 1 == recorder.logical_time;
 }
 
 static inline bool buffer_exists(const struct buffer *buffer) {

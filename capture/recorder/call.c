@@ -103,12 +103,12 @@ static bool may_synchronise(const struct call *call) {
 }
 
 /* Rereads pending transfers and, if the call may synchronise, recently completed transfers and windows. It
- * does so once for each boundary. */
+ * does so once for each tick of the logical clock. */
 NOINLINE static void observe_surroundings(struct call *call) {
     if (recorder.level == LEVEL_NONE || call->nested || call->enqueues ||
-        call->observed_at == recorder.boundary)
+        call->observed_at == recorder.logical_time)
         return;
-    call->observed_at = recorder.boundary;
+    call->observed_at = recorder.logical_time;
     transfers_watch();
     /* A poll skips the rest, except at the exit of one that succeeded and at the start of a run of polls. */
     bool starts_polling = call->may_observe_any_window && call->event.seq && !recorder.at_exit;
@@ -143,12 +143,12 @@ void call_observe_surroundings(struct call *call) {
         observe_surroundings(call);
 }
 
-/* Advances recorder.boundary. A nested call does not, since control stays in the library, and nor does a
+/* Advances recorder.logical_time. A nested call does not, since control stays in the library, and nor does a
  * call that only enqueues GPU work. */
-static void cross_boundary(const struct call *call, bool at_exit) {
+static void tick(const struct call *call, bool at_exit) {
     if (timeline_has_unwritten() && !call->nested && call->operation->form != FORM_POLL)
         timeline_collect();
-    recorder.boundary += !(call->nested | call->enqueues);
+    recorder.logical_time += !(call->nested | call->enqueues);
     recorder.at_exit = at_exit;
 }
 
@@ -192,8 +192,8 @@ FLATTEN static void enter(void *context) {
     if (call->is_callback)
         recorder.at_exit = false;
     else
-        cross_boundary(call, false);
-    call->entered_at = recorder.boundary;
+        tick(call, false);
+    call->entered_at = recorder.logical_time;
     if (kind != KIND_MESSAGE)
         manifest_note_rounding();
     if (!call->event.descriptor && call->handler->describe)
@@ -226,7 +226,7 @@ static bool is_failed_poll(const struct call *call) {
 
 FLATTEN static void leave(void *context) {
     struct call *call = context;
-    cross_boundary(call, true);
+    tick(call, true);
     call->failed_poll = is_failed_poll(call);
     if (!call->event.seq && call->failed_poll && defers_entry(call))
         evidence_before_write = write_entry_of_poll;
@@ -246,7 +246,7 @@ FLATTEN static void leave(void *context) {
     /* The program's callback runs next, so a change before the outer call returns must not be blamed on
      * the library. */
     if (call->is_callback && !call->nested)
-        recorder.boundary++;
+        recorder.logical_time++;
     if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->nested)
         job_leave(call->operation->layer);
     free_call_memory(call);

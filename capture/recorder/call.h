@@ -36,8 +36,8 @@ struct call {
     uintptr_t return_address;
     const void *frame;    /* the wrapper's */
     struct call *outer;   /* the call that this thread was already in, or NULL */
-    uint64_t entered_at;  /* the boundary of its entry */
-    uint64_t observed_at; /* the last boundary at which other transfers and windows were read */
+    uint64_t entered_at;  /* the logical time of its entry */
+    uint64_t observed_at; /* the last logical time at which other transfers and windows were read */
     int result;
     bool failed_poll;
     bool recording; /* `prepare` clears it to leave the call out */

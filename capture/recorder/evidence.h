@@ -71,7 +71,7 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
  * low. */
 int64_t evidence_keep_copy(const void *bytes, int64_t length, enum budget_kind budget);
 
-/* Writes a snapshot that was taken at the current boundary. */
+/* Writes a snapshot that was taken at the current logical time. */
 void evidence_write(const struct journal_snapshot *snapshot);
 
 /* If set, this is called before a snapshot or its bytes are written, so that a poll can defer its entry. */

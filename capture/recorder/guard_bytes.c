@@ -118,7 +118,7 @@ NOINLINE static void find_ranges(struct buffer *buffer) {
  * short message. It is either the whole buffer, or a few bytes where the message is expected to end. */
 struct room {
     int64_t start, end, capacity;
-    uint64_t boundary;
+    uint64_t logical_time;
     uint64_t changed; /* at an expected end, a bit for each byte that changed inside a call */
     unsigned char bytes[];
 };
@@ -138,7 +138,7 @@ static void copy_initial_contents(struct buffer *buffer, int64_t start, int64_t 
     memcpy(room->bytes, bytes, length);
     room->start = start;
     room->end = start + length;
-    room->boundary = recorder.boundary;
+    room->logical_time = recorder.logical_time;
     room->changed = 0;
 }
 
@@ -151,7 +151,7 @@ NOINLINE static void watch_expected_end(struct buffer *buffer, enum trust trust)
     const unsigned char *bytes = memory_view_on_host(buffer->run + room->start, length, trust);
     buffer->guards.has_initial_copy = bytes;
     if (!recorder.at_exit)
-        room->boundary = recorder.boundary;
+        room->logical_time = recorder.logical_time;
     if (!bytes || memcmp(room->bytes, bytes, length) == 0)
         return;
     for (int i = 0; i < length; i++)
@@ -206,7 +206,7 @@ NOINLINE static void write_change(const struct buffer *buffer, const struct guar
         changed &= ~writers_allocator_mask(range, before, now);
     if (!changed)
         return;
-    if (writers_may_be_hidden(range, inside_payload ? buffer->began_at : recorder.boundary - 1) ||
+    if (writers_may_be_hidden(range, inside_payload ? buffer->began_at : recorder.logical_time - 1) ||
         buffer_is_unsettled(buffer))
         marks |= MARK_CONTESTED;
     if (marks & MARK_CONTESTED && !evidence_keeps_bytes(BUDGET_CONTEXT))
@@ -273,10 +273,10 @@ NOINLINE FLATTEN static void watch_scattered(struct buffer *buffer, enum trust t
 
 void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
     struct guard_bytes *guards = &buffer->guards;
-    if (guards->boundary == recorder.boundary ||
-        (recorder.at_exit && guards->boundary + 1 != recorder.boundary))
+    if (guards->logical_time == recorder.logical_time ||
+        (recorder.at_exit && guards->logical_time + 1 != recorder.logical_time))
         return;
-    guards->boundary = recorder.boundary;
+    guards->logical_time = recorder.logical_time;
     if (guards->has_initial_copy && guards->room->start > 0)
         watch_expected_end(buffer, trust);
     if (trust != TRUST_CHECKED)
@@ -295,7 +295,8 @@ void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) 
     struct guard_range rest = {.start = segment_low(&buffer->first) + received,
                                .length = MIN(room->end - received, HEAD_SIZE)};
     const unsigned char *bytes = memory_view(rest.start, rest.length, trust);
-    bool was_watched = room->boundary + 1 == recorder.boundary || !buffer->seen.changed_outside_library;
+    bool was_watched =
+        room->logical_time + 1 == recorder.logical_time || !buffer->seen.changed_outside_library;
     if (bytes)
         write_change(buffer, &rest, room->bytes + (received - room->start), bytes,
                      was_watched ? MARK_WATCHED : 0, true);

@@ -19,7 +19,7 @@ struct guard_bytes {
     int count;
     /* `has_initial_copy` says that `room` is valid, and `has_lost_ranges` that a range could not be read. */
     bool has_gaps, has_initial_copy, has_lost_ranges;
-    uint64_t boundary;          /* at which the ranges were last read */
+    uint64_t logical_time;      /* at which the ranges were last read */
     struct guard_range *ranges; /* at the destination's ends, and then in its gaps */
     struct room *room;
 };

@@ -53,11 +53,11 @@ struct recorder {
     struct interval sizes; /* of the buffers to read */
     int64_t now;           /* when the clock was last read */
     uint64_t steps;        /* counts the calls of recorder_run */
-    /* A boundary is the entry or the exit of a call: a point where control passes between the program and
-     * the library. This field numbers them. If memory differs between the boundaries n and n + 1, and n +
-     * 1 is an exit, then it changed inside the library. */
-    uint64_t boundary;
-    bool at_exit; /* the last boundary was an exit */
+    /* A logical clock that ticks at the entry and the exit of each call, where control passes between the
+     * program and the library. If memory differs between the ticks n and n + 1, and n + 1 is an exit, then
+     * it changed inside the library. */
+    uint64_t logical_time;
+    bool at_exit; /* the last tick was an exit */
     /* Set if the library or another process may write the program's memory in ways that no pending
      * transfer shows. */
     bool hidden_writers;

@@ -28,7 +28,7 @@ static atomic_bool has_unknown_thread;
 static __thread __attribute__((tls_model("initial-exec"))) clockid_t own_clock;
 
 static int64_t read_at, routine_reading_at;
-static uint64_t idle_since = UINT64_MAX; /* the boundary since which no other thread has run */
+static uint64_t idle_since = UINT64_MAX; /* the logical time since which no other thread has run */
 
 static void register_this_thread(void) {
     if (own_clock || pthread_getcpuclockid(pthread_self(), &own_clock) != 0)
@@ -68,7 +68,7 @@ static void read_clocks(void) {
     for (int i = 0; i < slots_in_use; i++)
         any_ran |= has_run(&slots[i]);
     if (any_ran)
-        idle_since = recorder.boundary + 1;
+        idle_since = recorder.logical_time + 1;
     reader = own_clock;
     read_at = recorder.now;
     routine_reading_at = read_at + ROUTINE_NS * (1 + slots_in_use / 16);

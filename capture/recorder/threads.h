@@ -5,7 +5,7 @@
 
 #include "recorder.h"
 
-/* Whether another thread, or the program's GPU work, may have run since a boundary. Call it after reading
+/* Whether another thread, or the program's GPU work, may have run since a logical time. Call it after reading
  * the memory in question, so that the answer covers the read. */
 bool threads_may_have_run(uint64_t since);
 

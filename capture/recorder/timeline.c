@@ -16,8 +16,8 @@ static struct timeline {
 
 static struct timeline_clock host; /* the steps that the host has waited for */
 static struct map gpu_events;      /* from a GPU event to its vector clock */
-/* `own_boundaries` counts the increments of recorder.boundary that this file made. */
-static uint64_t tickets, own_boundaries, unwritten;
+/* `own_ticks` counts the increments of recorder.logical_time that this file made. */
+static uint64_t tickets, own_ticks, unwritten;
 
 static void join(struct timeline_clock *clock, const struct timeline_clock *other) {
     for (int i = 0; i < TIMELINE_SLOTS; i++)
@@ -83,7 +83,7 @@ static bool follows_all_written(const struct timeline *own) {
     for (struct timeline *other = timelines; other < timelines + TIMELINE_SLOTS; other++)
         if (other != own && other->written > 2 * own->first->after.over[other - timelines])
             return false;
-    return own->first->host_boundaries == recorder.boundary - own_boundaries;
+    return own->first->host_ticks == recorder.logical_time - own_ticks;
 }
 
 /* Steps are written in the order of their tickets. But the exit of a step that waits for peers may depend
@@ -102,8 +102,8 @@ static void write_entry_or_exit(struct timeline *timeline) {
         timeline->last = NULL;
     timeline->written++;
     unwritten -= exit;
-    recorder.boundary++;
-    own_boundaries++;
+    recorder.logical_time++;
+    own_ticks++;
     recorder.at_exit = exit;
     step->write(step, exit, ordered);
 }
@@ -168,7 +168,7 @@ void timeline_add(const struct stream *stream, struct step *step) {
     step->next = NULL;
     step->after = *next_on(own);
     step->ticket = ++tickets;
-    step->host_boundaries = recorder.boundary - own_boundaries;
+    step->host_ticks = recorder.logical_time - own_ticks;
     *(own->last ? &own->last->next : &own->first) = step;
     own->last = step;
     own->added += 2;

@@ -28,7 +28,7 @@ struct step {
 
     struct step *next;
     struct timeline_clock after;
-    uint64_t ticket, host_boundaries; /* its order of addition, and the host's boundaries until then */
+    uint64_t ticket, host_ticks; /* its order of addition, and the host's ticks until then */
 };
 
 /* Finds or assigns a slot for a stream. Returns false if none is free. */

@@ -231,8 +231,8 @@ static void end_destination(struct transfer *transfer, int64_t received) {
 static void observe_end(struct transfer *transfer, int64_t received) {
     if (vendor_any_loaded)
         read_ahead_transfers(&transfer, 1, MOMENT_COMPLETION);
-    if (transfer->nested) /* nested calls do not advance the boundary, so force a new reading */
-        transfer->buffers[SIDE_SEND].seen.boundary = 0;
+    if (transfer->nested) /* nested calls do not advance the logical time, so force a new reading */
+        transfer->buffers[SIDE_SEND].seen.logical_time = 0;
     bool is_on_host = transfer->buffers[SIDE_SEND].memory == MEMORY_HOST;
     if (!transfer->blocking || !is_on_host || evidence_has_spare_reads())
         watch_side(transfer, SIDE_SEND, transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);

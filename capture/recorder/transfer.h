@@ -26,7 +26,7 @@ struct transfer {
     uintptr_t handle;
     const struct call *claimed_by; /* the call, such as a wait, that is using its request */
     struct transfer *same_target;  /* the next in a list of accesses that await a flush */
-    uint64_t returned_at;          /* orders it against flushes: a boundary, or a place in a backlog */
+    uint64_t returned_at;          /* orders it against flushes: a logical time, or a place in a backlog */
     const struct operation *operation;
     int64_t endpoint;
     struct worker *worker;

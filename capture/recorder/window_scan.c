@@ -74,7 +74,7 @@ static void write_covered(const struct allocation *region, int64_t offset, int64
  * marks the whole snapshot, so the others need not make the system call for each thread. */
 static void write_last_covered(const struct allocation *region, int64_t offset, int64_t length,
                                unsigned marks) {
-    bool is_contested = length > 0 && threads_may_have_run(region->state->earlier_boundary);
+    bool is_contested = length > 0 && threads_may_have_run(region->state->earlier_logical_time);
     write_covered(region, offset, length, marks | (is_contested ? MARK_CONTESTED : 0));
 }
 

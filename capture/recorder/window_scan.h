@@ -29,16 +29,16 @@ struct hot_chunk {
 /* What the target last saw of a region. Snapshots are numbered, and the fields that end in _at hold such
  * numbers, except `read_at`, which is a time. */
 struct window_state {
-    uint64_t *digests;                        /* of each block; 0 stands for a block of zeros */
-    uint64_t *chunk_digests;                  /* the same for each chunk, in GPU memory */
-    bool starts_as_zeros;                     /* so untouched pages need not be read */
-    bool *seen;                               /* for each chunk, whether it has been read */
-    uint64_t snapshots, changed_at, boundary; /* `boundary` is that of the last snapshot */
-    uint64_t new_block_at;                    /* the last to find a change outside the hot blocks */
-    uint64_t cooled_at;                       /* the last at which idle blocks stopped being hot */
-    uint64_t earlier_boundary;                /* that of the snapshot before */
-    int64_t sweep_from, bytes_read, read_at;  /* `sweep_from` is the chunk at which the sweep resumes */
-    int64_t chunk_cost;                       /* average bytes read for a chunk in the last sweep */
+    uint64_t *digests;                            /* of each block; 0 stands for a block of zeros */
+    uint64_t *chunk_digests;                      /* the same for each chunk, in GPU memory */
+    bool starts_as_zeros;                         /* so untouched pages need not be read */
+    bool *seen;                                   /* for each chunk, whether it has been read */
+    uint64_t snapshots, changed_at, logical_time; /* `logical_time` is that of the last snapshot */
+    uint64_t new_block_at;                        /* the last to find a change outside the hot blocks */
+    uint64_t cooled_at;                           /* the last at which idle blocks stopped being hot */
+    uint64_t earlier_logical_time;                /* that of the snapshot before */
+    int64_t sweep_from, bytes_read, read_at;      /* `sweep_from` is the chunk at which the sweep resumes */
+    int64_t chunk_cost;                           /* average bytes read for a chunk in the last sweep */
     int hot_count;
     int cold_changes;        /* chunks that changed since the last snapshot without being hot */
     int extra_hot_snapshots; /* added to HOT_SNAPSHOTS when writes are scattered */

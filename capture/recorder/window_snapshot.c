@@ -225,8 +225,8 @@ static void scan_on_host(const struct allocation *region) {
 static struct window_state *begin_snapshot(struct allocation *region) {
     struct window_state *state = window_state_of(region);
     state->snapshots++;
-    state->earlier_boundary = state->boundary;
-    state->boundary = recorder.boundary;
+    state->earlier_logical_time = state->logical_time;
+    state->logical_time = recorder.logical_time;
     return state;
 }
 
@@ -236,7 +236,7 @@ static void scan_expected_accesses(struct allocation *region) {
         bool may_be_accessed = own_access_count_message(access, recorder.at_exit);
         if (!may_be_accessed)
             continue;
-        if (region->state->boundary != recorder.boundary)
+        if (region->state->logical_time != recorder.logical_time)
             begin_snapshot(region);
         window_scan_bytes(region, access->start, access->end);
     }
@@ -287,7 +287,7 @@ void window_snapshot_take(int64_t window) {
         refill_sketch_budget();
     for (size_t i = 0; i < allocations_rma.count; i++) {
         struct allocation *region = allocations_rma.items[i];
-        if (region->state && region->state->boundary == recorder.boundary)
+        if (region->state && region->state->logical_time == recorder.logical_time)
             continue;
         if (window == EVERY_WINDOW || window == region->window)
             take_snapshot(region, recorder.level == LEVEL_FULL || region_size(region) <= SMALL ||

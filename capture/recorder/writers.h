@@ -15,7 +15,7 @@ uint64_t writers_allocator_mask(const struct guard_range *range, const unsigned 
                                 const unsigned char *now);
 
 /* Whether something that the recorder cannot see, such as another thread, may have written the range since
- * a boundary. */
+ * a logical time. */
 bool writers_may_be_hidden(const struct guard_range *range, uint64_t since);
 
 #endif

@@ -127,7 +127,7 @@ FLATTEN static void leave(struct call *call) {
         if (!window->pending[target])
             window->busy_targets.items[window->busy_targets.count++] = target;
         transfer->references++;
-        transfer->returned_at = recorder.boundary;
+        transfer->returned_at = recorder.logical_time;
         transfer->same_target = window->pending[target] ? window->pending[target] : &end_of_list;
         window->pending[target] = transfer;
     } else {

@@ -27,7 +27,8 @@ static void describe(struct call *call) {
         /* The destination is also the second operand, which is recorded as the compared side. */
         for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
             mpi_set_buffer(&transfer->buffers[side], call, SIDE_RECV);
-            transfer->buffers[side].sampling = (struct sampling){.wanted = true, .seed = recorder.boundary};
+            transfer->buffers[side].sampling =
+                (struct sampling){.wanted = true, .seed = recorder.logical_time};
         }
         transfer->buffers[SIDE_SEND].first.address = call_argument(call, ROLE_SEND_BUFFER);
         transfer->buffers[SIDE_COMPARE].read_once = true;

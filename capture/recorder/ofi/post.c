@@ -39,7 +39,7 @@ struct transfer *post_create_transfer(struct call *call) {
     /* A retry is recorded after it was made. A peer may have answered by then, so no snapshot of exposed
      * memory is taken for its entry. */
     if (post->is_retry)
-        call->observed_at = recorder.boundary;
+        call->observed_at = recorder.logical_time;
     return transfer;
 }
 
