@@ -170,12 +170,12 @@ void manifest_describe_gpu(enum vendor_id id, int ordinal) {
     described[id] |= 1ul << ordinal;
     char name[256] = "", bus[32] = "", driver[32];
     int version = 0;
-    struct visit visit;
-    vendor_enter(vendor, &visit);
+    struct vendor_scope scope;
+    vendor_enter(vendor, &scope);
     vendor->device_name(name, sizeof name - 1, ordinal);
     vendor->device_bus(bus, sizeof bus - 1, ordinal);
     vendor->version(&version);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     vendor->format_version(version, driver, sizeof driver);
     journal_note("gpu", "%d\t%s\t%s\t%s\t%s", ordinal, vendor->name, driver, bus, name);
     note_file("gpu_kernel_driver",

@@ -56,20 +56,20 @@ static struct timeline_clock *next_on(struct timeline *own) {
     return &own->clock;
 }
 
-/* Whether the stream has passed the next entry or exit to be written. If that has no capture of its own, a
- * later capture shows it. */
+/* Whether the stream has passed the next entry or exit to be written. If that has no readback of its own, a
+ * later readback shows it. */
 static bool has_passed(struct timeline *timeline) {
     timeline->passed = MAX(timeline->passed, 2 * host.over[timeline - timelines]);
     int64_t half = timeline->written;
     for (const struct step *step = timeline->first; step && timeline->passed <= timeline->written; half++) {
-        struct capture *mark = step->marks[half % 2];
-        if (mark && !capture_finished(mark))
+        struct readback *mark = step->marks[half % 2];
+        if (mark && !readback_finished(mark))
             return false;
         timeline->passed = mark ? half + 1 : timeline->passed;
         step = half % 2 ? step->next : step;
     }
-    struct capture *own = timeline->first ? timeline->first->marks[timeline->written % 2] : NULL;
-    return timeline->first && timeline->passed > timeline->written && (!own || capture_finished(own));
+    struct readback *own = timeline->first ? timeline->first->marks[timeline->written % 2] : NULL;
+    return timeline->first && timeline->passed > timeline->written && (!own || readback_finished(own));
 }
 
 static bool follows_only_written(const struct step *step) {
@@ -147,7 +147,7 @@ static void apply_sync_call(void *context) {
         map_put(&gpu_events, (uintptr_t)call->event, event = event ?: recorder_allocate(1, sizeof *event));
         *event = *next_on(own);
     }
-    /* A wait for an event or for the device needs no clock update: the captures show which steps have
+    /* A wait for an event or for the device needs no clock update: the readbacks show which steps have
      * finished. */
     if (call->waits || call->kind <= SYNC_DEVICE)
         timeline_collect();

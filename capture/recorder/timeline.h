@@ -7,7 +7,7 @@
 #ifndef VERBATIM_TIMELINE_H
 #define VERBATIM_TIMELINE_H
 
-#include "device/capture.h"
+#include "device/readback.h"
 
 enum { TIMELINE_SLOTS = 32 };
 
@@ -18,9 +18,9 @@ struct timeline_clock {
 
 /* One enqueued call. */
 struct step {
-    /* The last capture on the stream before the call's work, and the last after it. They show how far the
+    /* The last readback on the stream before the call's work, and the last after it. They show how far the
      * stream has got. Either may be NULL. */
-    struct capture *marks[2];
+    struct readback *marks[2];
     bool waits_for_peers;
     /* Writes the step's entry, or writes its exit and frees it. `ordered` says that everything written so
      * far is sure to have come before. */

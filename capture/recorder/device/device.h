@@ -3,7 +3,7 @@
  * - They call CUDA's driver and HIP's runtime (vendor.h, cuda.c, hip.c, gpu.h).
  * - They intercept the program's GPU calls, to know whether its work is pending (hooks.h, sync.h, work.h).
  * - They read GPU memory while the host waits, for MPI and UCP (read.c, kernel_digests.c).
- * - They have the program's own stream read it, for NCCL and on-stream SHMEM (capture.h, reading.h,
+ * - They have the program's own stream read it, for NCCL and on-stream SHMEM (readback.h, reading.h,
  *   graph_log.h).
  *
  * The functions here need the recorder's lock unless they say otherwise. */

@@ -44,11 +44,11 @@ static struct gpu *add(struct vendor *vendor, struct gpu_place place) {
     struct gpu *gpu = recorder_allocate(1, sizeof *gpu);
     *gpu = (struct gpu){.next = gpus, .vendor = vendor, .place = place};
     gpus = gpu;
-    struct visit visit;
-    vendor_enter(vendor, &visit);
-    if (!vendor_make_current(&visit, place) || !set_up(gpu))
+    struct vendor_scope scope;
+    vendor_enter(vendor, &scope);
+    if (!vendor_make_current(&scope, place) || !set_up(gpu))
         gpu->pinned = NULL;
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     if (!gpu->pinned)
         recorder_say("cannot set up %s device %d, so its memory goes unchecked", vendor->name, place.ordinal);
     return gpu;
@@ -57,10 +57,10 @@ static struct gpu *add(struct vendor *vendor, struct gpu_place place) {
 /* A reset leaves the context's handle the same. It shows only in that our pinned allocation is gone. */
 bool gpu_is_lost(struct gpu *gpu) {
     if (!gpu->lost && gpu->pinned) {
-        struct visit visit;
-        vendor_enter(gpu->vendor, &visit);
+        struct vendor_scope scope;
+        vendor_enter(gpu->vendor, &scope);
         gpu->lost = serial_of(gpu) != gpu->pinned_serial;
-        vendor_leave(&visit);
+        vendor_leave(&scope);
     }
     return gpu->lost;
 }
@@ -75,12 +75,12 @@ struct gpu *gpu_at(enum vendor_id id, struct gpu_place place) {
     return gpu && gpu->pinned ? gpu : NULL;
 }
 
-bool gpu_enter(struct gpu *gpu, struct visit *visit) {
-    vendor_enter(gpu->vendor, visit);
+bool gpu_enter(struct gpu *gpu, struct vendor_scope *scope) {
+    vendor_enter(gpu->vendor, scope);
     gpu->lost = gpu->lost || serial_of(gpu) != gpu->pinned_serial;
-    if (!gpu->lost && vendor_make_current(visit, gpu->place))
+    if (!gpu->lost && vendor_make_current(scope, gpu->place))
         return true;
-    vendor_leave(visit);
+    vendor_leave(scope);
     return false;
 }
 

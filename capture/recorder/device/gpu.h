@@ -58,11 +58,11 @@ static inline bool gpu_is_at(const struct gpu *gpu, struct gpu_place place) {
 /* Whether the program has reset the device, which destroys the recorder's streams and pinned memory there. */
 bool gpu_is_lost(struct gpu *gpu);
 
-/* Begins a visit (see vendor.h) with this GPU current. If it returns true, end the visit with
+/* Begins a vendor scope (see vendor.h) with this GPU current. If it returns true, end the scope with
  * vendor_leave. */
-bool gpu_enter(struct gpu *gpu, struct visit *visit);
+bool gpu_enter(struct gpu *gpu, struct vendor_scope *scope);
 
-/* The functions below must be called during a visit. */
+/* The functions below must be called in a vendor scope. */
 
 /* Waits for the stream, for as long as moving that many bytes can reasonably take, plus the timeout. */
 bool own_stream_wait(struct vendor *vendor, struct own_stream *own, int64_t bytes, int64_t timeout_ns);

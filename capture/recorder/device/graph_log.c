@@ -42,13 +42,13 @@ static void listen(const struct sync_call *call) {
 
 static struct graph_reader *add_reader(struct gpu *gpu) {
     struct graph_reader *reader = recorder_allocate(1, sizeof *reader);
-    struct visit visit;
-    if (!gpu->functions[KERNEL_CLAIM] || !gpu_enter(gpu, &visit))
+    struct vendor_scope scope;
+    if (!gpu->functions[KERNEL_CLAIM] || !gpu_enter(gpu, &scope))
         return reader;
     if (gpu->vendor->allocate_pinned((void **)&reader->pinned, sizeof *reader->pinned,
                                      VENDOR_PINNED_PORTABLE_MAPPED) != 0)
         reader->pinned = NULL;
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     if (!reader->pinned)
         return reader;
     memset(reader->pinned, 0, sizeof *reader->pinned);

@@ -26,7 +26,7 @@ struct graph_work {
 /* Registers the work and gives it a cell. Returns false if no cell is left, or if its record is too long. */
 bool graph_log_add(struct gpu *gpu, struct graph_work *work);
 
-/* Enqueue the kernels that go before and after the work's readings. Call them during a visit; they need no
+/* Enqueue the kernels that go before and after the work's readings. Call them in a vendor scope; they need no
  * lock. */
 bool graph_log_claim(struct gpu *gpu, const struct graph_work *work, void *stream);
 bool graph_log_seal(struct gpu *gpu, const struct graph_work *work, void *stream);

@@ -31,7 +31,7 @@ const struct hook *hook_named(const char *name) {
 }
 
 word hook_intercept(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments) {
-    if (vendor_visiting)
+    if (vendor_is_in_scope)
         return hook_invoke(next, arguments);
     if (hook->action == TAKE_ERROR || hook->action == PEEK_AT_ERROR)
         return hip_programs_error(hook_invoke(next, arguments), hook->action == TAKE_ERROR);

@@ -83,15 +83,15 @@ int64_t device_read_cost(int64_t length, enum memory memory) {
     return START_COST + (by_kernel ? length / KERNEL_SPEEDUP : length);
 }
 
-/* If the kernel may read a range now, this begins a visit and returns the range's GPU. Otherwise it
+/* If the kernel may read a range now, this begins a vendor scope and returns the range's GPU. Otherwise it
  * returns NULL. */
-static struct gpu *enter_for_kernel(uintptr_t start, int64_t length, struct visit *visit) {
+static struct gpu *enter_for_kernel(uintptr_t start, int64_t length, struct vendor_scope *scope) {
     /* A kernel would pull managed pages to the GPU. */
     if (length < DEVICE_KERNEL_FROM || device_memory_at(start) != MEMORY_DEVICE)
         return NULL;
     struct gpu *gpu = gpu_holding(start);
     kernel_works = false;
-    if (!gpu || (length <= LONGEST_CONTENDED_COPY && is_contended(gpu)) || !gpu_enter(gpu, visit))
+    if (!gpu || (length <= LONGEST_CONTENDED_COPY && is_contended(gpu)) || !gpu_enter(gpu, scope))
         return NULL;
     /* Loading waits for running kernels, so it is put off while the program has any. */
     if (!work_seen_pending())
@@ -99,7 +99,7 @@ static struct gpu *enter_for_kernel(uintptr_t start, int64_t length, struct visi
     if (gpu->functions[KERNEL_DIGEST] && own_stream_is_ready(gpu->vendor, &gpu->kernels) &&
         gpu_is_mapped(gpu, start, length))
         return gpu;
-    vendor_leave(visit);
+    vendor_leave(scope);
     return NULL;
 }
 
@@ -129,14 +129,14 @@ void device_queue_digest(uintptr_t start, int64_t length) {
                       (queued.count == 0 || holder == queued.gpu);
     if (!fits_batch || find_queued(start, length) >= 0)
         return;
-    struct visit visit;
-    struct gpu *gpu = enter_for_kernel(start, length, &visit);
+    struct vendor_scope scope;
+    struct gpu *gpu = enter_for_kernel(start, length, &scope);
     if (!gpu)
         return;
     struct digest_launch launch = {start, length, 0, DEVICE_CHUNK, gpu->pinned->queued_results[queued.count],
                                    NULL};
     kernel_works = gpu_launch_digest(gpu, gpu->kernels.stream, launch);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     queued.gpu = gpu;
     if (kernel_works)
         queued.ranges[queued.count++] = (struct queued_range){start, length};
@@ -147,10 +147,10 @@ void device_await_digests(void) {
     for (int i = queued.done; i < queued.count; i++)
         length += queued.ranges[i].length;
     struct gpu *gpu = queued.gpu;
-    struct visit visit;
-    if (length > 0 && gpu_enter(gpu, &visit)) {
+    struct vendor_scope scope;
+    if (length > 0 && gpu_enter(gpu, &scope)) {
         kernel_works = own_stream_wait(gpu->vendor, &gpu->kernels, length, KERNEL_TIMEOUT_NS);
-        vendor_leave(&visit);
+        vendor_leave(&scope);
         note_launch(gpu, length, began);
         queued.done = kernel_works ? queued.count : queued.done;
     }
@@ -171,14 +171,14 @@ bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piec
         add_up_chunks(queued.gpu->pinned->queued_results[index], length, piece, digests);
         return true;
     }
-    struct visit visit;
-    struct gpu *gpu = enter_for_kernel(start, length, &visit);
+    struct vendor_scope scope;
+    struct gpu *gpu = enter_for_kernel(start, length, &scope);
     if (!gpu)
         return false;
     int64_t began = recorder_clock();
     kernel_works = digest_on(gpu, start, length, offset, piece, digests);
     if (length <= LONGEST_CONTENDED_COPY && piece > DIGEST_BLOCK)
         note_launch(gpu, length, began);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     return kernel_works;
 }

@@ -79,7 +79,7 @@ static void *wrap(const char *name, const struct hook *hook, void *function) {
 }
 
 bool lookups_watch(const char *name) {
-    if (vendor_visiting || !hook_name_is_gpu_call(name))
+    if (vendor_is_in_scope || !hook_name_is_gpu_call(name))
         return false;
     const struct hook *hook = hook_named(name);
     return hook ? hook->action != FREE : hook_is_missing(name); /* UCX patches the free functions */

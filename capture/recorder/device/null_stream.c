@@ -9,22 +9,22 @@ static void ask_null_stream(struct vendor *vendor, struct gpu_place place) {
     struct null_stream_work work = work_on_null_stream(gpu_context_at(place));
     if (!work.latest)
         return;
-    struct visit visit;
-    vendor_enter(vendor, &visit);
+    struct vendor_scope scope;
+    vendor_enter(vendor, &scope);
     int building_graph = 0;
-    bool may_ask = vendor_make_current(&visit, place) && vendor->graph_status(NULL, &building_graph) == 0 &&
+    bool may_ask = vendor_make_current(&scope, place) && vendor->graph_status(NULL, &building_graph) == 0 &&
                    !building_graph;
     bool finished = may_ask && own_stream_wait(vendor, &(struct own_stream){0}, 0,
                                                work.is_blocking_copy ? BLOCKING_COPY_TIMEOUT_NS : 0);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     work_on_null_stream_seen(work, finished);
 }
 
 static bool find_current_place(struct vendor *vendor, struct gpu_place *place) {
-    struct visit visit;
-    vendor_enter(vendor, &visit);
+    struct vendor_scope scope;
+    vendor_enter(vendor, &scope);
     bool found = vendor->current_place(place);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     return found;
 }
 

@@ -1,4 +1,4 @@
-/* An allocator of pinned memory, and a stock of spare GPU events, for captures (capture.h). It makes no
+/* An allocator of pinned memory, and a stock of spare GPU events, for readbacks (readback.h). It makes no
  * GPU calls. */
 #ifndef VERBATIM_DEVICE_POOL_H
 #define VERBATIM_DEVICE_POOL_H
@@ -16,8 +16,8 @@ struct pool {
     /* The blocks in use are a circular list in order of address. `first` is empty, and marks where the
      * memory starts. */
     struct pool_block first, *latest;
-    size_t allocated;             /* bytes */
-    size_t captures, event_count; /* live captures, each with one event; and spare events */
+    size_t allocated;              /* bytes */
+    size_t readbacks, event_count; /* live readbacks, each with one event; and spare events */
     void *events[POOL_EVENTS];
 };
 

@@ -32,10 +32,10 @@ static bool describe(enum vendor_id id, uintptr_t address, struct device_range *
     struct vendor *vendor = vendor_running(id);
     if (!vendor)
         return false;
-    struct visit visit;
-    vendor_enter(vendor, &visit);
+    struct vendor_scope scope;
+    vendor_enter(vendor, &scope);
     bool found = vendor->describe(address, &range->facts);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     range->vendor = id;
     /* HIP gives no bounds for memory that was pinned after it was allocated. */
     bool has_bounds = found && range->facts.start <= address && address < range->facts.end;
@@ -90,8 +90,8 @@ bool device_gather(struct device_slice *slices, size_t count) {
     for (size_t i = 0; i < count; i++)
         total += slices[i].end - slices[i].start;
     struct gpu *gpu = gpu_holding(slices[0].start);
-    struct visit visit;
-    if (!gpu || !gpu_enter(gpu, &visit))
+    struct vendor_scope scope;
+    if (!gpu || !gpu_enter(gpu, &scope))
         return false;
     bool ready = own_stream_is_ready(gpu->vendor, &gpu->copies), enqueued = ready;
     unsigned char *to = stage(gpu, total);
@@ -101,7 +101,7 @@ bool device_gather(struct device_slice *slices, size_t count) {
         to += slice->end - slice->start;
     }
     bool done = ready && own_stream_wait(gpu->vendor, &gpu->copies, total, COPY_TIMEOUT_NS);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     for (size_t i = 0; enqueued && done && i < MIN(count, MOST_COPIES); i++)
         cache.copies[cache.copy_count++ % MOST_COPIES] = slices[i];
     return enqueued && done;

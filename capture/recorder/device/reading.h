@@ -42,7 +42,7 @@ struct reading {
  * only a kernel can write to it, and not a copy. */
 int64_t reading_plan(struct reading *reading, struct gpu *gpu, int64_t at, int64_t most_bytes, bool in_graph);
 
-/* Either `record` or, in a graph, `cell` is given, and the other is NULL. Call it during a visit; it needs
+/* Either `record` or, in a graph, `cell` is given, and the other is NULL. Call it in a vendor scope; it needs
  * no lock. */
 void reading_enqueue(struct reading *reading, struct gpu *gpu, void *stream, unsigned char *record,
                      struct graph_cell *cell);

@@ -42,14 +42,14 @@ struct stream stream_identify(enum vendor_id id, void *handle) {
     struct gpu_place place = {0};
     unsigned flags = 0;
     bool answers = !is_default && !stream_is_building_graph(&stream);
-    struct visit visit;
-    vendor_enter(vendor, &visit);
+    struct vendor_scope scope;
+    vendor_enter(vendor, &scope);
     if (is_default)
         vendor->current_place(&place);
     else if (answers)
         vendor->stream_flags(handle, &flags);
     stream.context = stream_context(id, handle);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     stream.is_blocking = !(flags & VENDOR_STREAM_NON_BLOCKING);
     stream.id = id_of(id, is_default ? default_key(place.ordinal, !stream.is_null) : (uintptr_t)handle);
     return stream;
@@ -70,12 +70,12 @@ bool stream_is_building_graph(const struct stream *stream) {
     struct vendor *vendor = vendor_running(stream->vendor);
     if (!vendor)
         return false;
-    struct visit visit;
+    struct vendor_scope scope;
     int status = 0;
-    vendor_enter(vendor, &visit);
+    vendor_enter(vendor, &scope);
     /* A query of the null stream fails while a stream that it would wait for is building a graph. */
     bool building = vendor->graph_status(stream->handle, &status) == VENDOR_IN_IMPLICIT_GRAPH || status != 0;
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     return building;
 }
 

@@ -41,7 +41,8 @@ struct stream stream_identify_at(enum vendor_id vendor, void *handle, struct gpu
 bool stream_is_default(void *handle);
 
 /* The context in which a stream's work runs. It needs no lock. It can overwrite HIP's last error, so call
- * it during a visit (see vendor.h), or just before a call of the program's that would overwrite that too. */
+ * it in a vendor scope (see vendor.h), or just before a call of the program's that would
+ * overwrite that too. */
 gpu_context stream_context(enum vendor_id vendor, void *handle);
 
 /* Whether the stream is under stream capture, so that work put on it goes into a graph instead of running. */

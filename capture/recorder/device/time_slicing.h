@@ -6,7 +6,7 @@
 
 #include "gpu.h"
 
-/* Lets the other processes on this host know that this one uses the GPU. Call it during a visit. */
+/* Lets the other processes on this host know that this one uses the GPU. Call it in a vendor scope. */
 void time_slicing_register(struct gpu *gpu);
 
 bool time_slicing_is_on(const struct gpu *gpu);

@@ -14,17 +14,17 @@ enum { SEARCH_INTERVAL_NS = 1000 * 1000 };
 
 bool vendor_any_loaded;
 _Atomic int64_t vendor_next_search;
-__thread bool vendor_visiting;
+__thread bool vendor_is_in_scope;
 
 static struct vendor *const vendors[VENDOR_COUNT] = {
     [VENDOR_CUDA] = &vendor_cuda, [VENDOR_HIP] = &vendor_hip};
 static enum { ABSENT, UNUSABLE, LOADED, RUNNING, GONE } states[VENDOR_COUNT];
 
 void *vendor_find(const char *name) {
-    bool was_visiting = vendor_visiting;
-    vendor_visiting = true;
+    bool was_in_scope = vendor_is_in_scope;
+    vendor_is_in_scope = true;
     void *function = abi_find(name);
-    vendor_visiting = was_visiting;
+    vendor_is_in_scope = was_in_scope;
     return function;
 }
 
@@ -115,29 +115,29 @@ bool vendor_kernels_write_host_memory(void) {
     return kernels_write_host_memory;
 }
 
-void vendor_enter(struct vendor *vendor, struct visit *visit) {
+void vendor_enter(struct vendor *vendor, struct vendor_scope *scope) {
     vendor_refuse_if_gone();
-    vendor_visiting = true;
-    *visit = (struct visit){.vendor = vendor, .error = vendor->take_error ? vendor->take_error() : 0};
+    vendor_is_in_scope = true;
+    *scope = (struct vendor_scope){.vendor = vendor, .error = vendor->take_error ? vendor->take_error() : 0};
 }
 
-bool vendor_make_current(struct visit *visit, struct gpu_place place) {
-    visit->placed = visit->vendor->push_place(place, &visit->undo);
-    visit->graph_mode = VENDOR_GRAPH_MODE_RELAXED;
-    if (visit->placed && visit->vendor->swap_graph_mode)
-        visit->vendor->swap_graph_mode(&visit->graph_mode);
-    return visit->placed;
+bool vendor_make_current(struct vendor_scope *scope, struct gpu_place place) {
+    scope->placed = scope->vendor->push_place(place, &scope->undo);
+    scope->graph_mode = VENDOR_GRAPH_MODE_RELAXED;
+    if (scope->placed && scope->vendor->swap_graph_mode)
+        scope->vendor->swap_graph_mode(&scope->graph_mode);
+    return scope->placed;
 }
 
-void vendor_leave(struct visit *visit) {
-    struct vendor *vendor = visit->vendor;
-    if (visit->placed && vendor->swap_graph_mode)
-        vendor->swap_graph_mode(&visit->graph_mode);
-    if (visit->placed)
-        vendor->pop_place(visit->undo);
+void vendor_leave(struct vendor_scope *scope) {
+    struct vendor *vendor = scope->vendor;
+    if (scope->placed && vendor->swap_graph_mode)
+        vendor->swap_graph_mode(&scope->graph_mode);
+    if (scope->placed)
+        vendor->pop_place(scope->undo);
     if (vendor->restore_error)
-        vendor->restore_error(visit->error);
-    vendor_visiting = false;
+        vendor->restore_error(scope->error);
+    vendor_is_in_scope = false;
 }
 
 bool device_runtime_owns(const void *code) {

@@ -134,27 +134,27 @@ bool vendor_kernels_write_host_memory(void);
  * ordinary host memory. */
 void vendor_note_unbounded_pinning(void);
 
-/* A visit is the span from vendor_enter to vendor_leave, in which a thread makes GPU calls for the
+/* A vendor scope is the span from vendor_enter to vendor_leave, in which a thread makes GPU calls for the
  * recorder. The hooks ignore those calls. This holds what vendor_leave must restore for the program: the
- * last error, the current device and the stream capture mode. So recorder_fail must not be called during a
- * visit. */
-struct visit {
+ * last error, the current device and the stream capture mode. So recorder_fail must not be called in a
+ * vendor scope. */
+struct vendor_scope {
     struct vendor *vendor;
     int error, graph_mode, undo;
     bool placed;
 };
 
-void vendor_enter(struct vendor *vendor, struct visit *visit);
+void vendor_enter(struct vendor *vendor, struct vendor_scope *scope);
 
-/* Makes a place current for the rest of the visit. It also relaxes the stream capture mode, so that the
+/* Makes a place current for the rest of the scope. It also relaxes the stream capture mode, so that the
  * recorder's calls are allowed while the program builds a graph. */
-bool vendor_make_current(struct visit *visit, struct gpu_place place);
-void vendor_leave(struct visit *visit);
+bool vendor_make_current(struct vendor_scope *scope, struct gpu_place place);
+void vendor_leave(struct vendor_scope *scope);
 
 extern bool vendor_any_loaded;
 
 /* Set while this thread's GPU calls are the recorder's and not the program's. It needs no lock. */
-extern __thread __attribute__((tls_model("initial-exec"))) bool vendor_visiting;
+extern __thread __attribute__((tls_model("initial-exec"))) bool vendor_is_in_scope;
 
 /* Like abi_find, but the recorder's dlsym does not wrap the result. It needs no lock. */
 void *vendor_find(const char *name);

@@ -18,7 +18,7 @@ enum {
 
 /* Works of one communicator and one stream. */
 struct nccl_batch {
-    struct step step; /* its marks are the captures that hold its records */
+    struct step step; /* its marks are the readbacks that hold its records */
     struct graph_work graph;
     struct nccl_batch *next;
     struct nccl_work *first, *last;
@@ -62,8 +62,8 @@ static void write_exits(struct nccl_batch *batch, const unsigned char *record) {
 }
 
 static void discard(struct nccl_batch *batch, bool was_launched) {
-    capture_release(batch->step.marks[0]);
-    capture_release(batch->step.marks[1]);
+    readback_release(batch->step.marks[0]);
+    readback_release(batch->step.marks[1]);
     nccl_works_free(batch->first, was_launched);
     free(batch);
 }
@@ -71,8 +71,8 @@ static void discard(struct nccl_batch *batch, bool was_launched) {
 /* The timeline calls this when the stream has reached the batch, and again when it has passed it. */
 static void write_half(struct step *step, bool exit, bool ordered) {
     struct nccl_batch *batch = (struct nccl_batch *)step;
-    struct capture *capture = step->marks[exit];
-    const unsigned char *record = capture && capture_succeeded(capture) ? capture_record(capture) : NULL;
+    struct readback *readback = step->marks[exit];
+    const unsigned char *record = readback && readback_succeeded(readback) ? readback_record(readback) : NULL;
     if (!exit)
         return write_entries(batch, record, ordered);
     /* Aborting any communicator voids the results, since a split may share its parent's abort flag. */
@@ -119,9 +119,9 @@ static void reserve_on_stream(struct nccl_batch *batch) {
     struct gpu *gpu = batch->first->comm->gpu;
     for (int after = 0; after < 2; after++) {
         int64_t size = plan(batch, after, 0, for_level(MOST_BYTES));
-        if (!capture_pool_is_roomy(gpu, size))
+        if (!readback_pool_is_roomy(gpu, size))
             size = plan(batch, after, 0, 0);
-        batch->step.marks[after] = capture_reserve(gpu, size);
+        batch->step.marks[after] = readback_reserve(gpu, size);
     }
 }
 
@@ -170,10 +170,10 @@ static void enqueue_readings(struct nccl_batch *batch, bool after, unsigned char
 static void enqueue(struct nccl_batch *batch, bool after) {
     struct gpu *gpu = batch->first->comm->gpu;
     const struct stream *stream = &batch->first->stream;
-    struct capture *capture = batch->step.marks[after];
-    if (capture) {
-        enqueue_readings(batch, after, capture_record(capture), NULL);
-        capture_submit(capture, stream);
+    struct readback *readback = batch->step.marks[after];
+    if (readback) {
+        enqueue_readings(batch, after, readback_record(readback), NULL);
+        readback_submit(readback, stream);
         return;
     }
     batch->is_in_graph_log = after || graph_log_claim(gpu, &batch->graph, stream->handle);
@@ -185,11 +185,11 @@ static void enqueue(struct nccl_batch *batch, bool after) {
 
 void nccl_batches_enqueue(struct nccl_batch *batches, bool after) {
     for (struct nccl_batch *batch = batches; batch; batch = batch->next) {
-        struct visit visit;
+        struct vendor_scope scope;
         if ((batch->step.marks[after] || batch->is_in_graph_log) &&
-            gpu_enter(batch->first->comm->gpu, &visit)) {
+            gpu_enter(batch->first->comm->gpu, &scope)) {
             enqueue(batch, after);
-            vendor_leave(&visit);
+            vendor_leave(&scope);
         }
     }
 }
@@ -288,7 +288,7 @@ void nccl_abandon_in_progress(struct nccl_comm *comm) {
     struct finishing finishing = {.batches = comm->in_progress};
     comm->in_progress = NULL;
     for (struct nccl_batch *batch = finishing.batches; batch; batch = batch->next) {
-        capture_release(batch->step.marks[true]);
+        readback_release(batch->step.marks[true]);
         batch->step.marks[true] = NULL;
         batch->is_in_graph_log = false;
     }

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "../../digest.h"
-#include "../device/capture.h"
 #include "../device/graph_log.h"
+#include "../device/readback.h"
 #include "../job.h"
 #include "../manifest.h"
 #include "../safe_copy.h"
@@ -90,13 +90,13 @@ static void prepare_current_gpu(void) {
     struct vendor *vendor = vendor_running(library.vendor);
     if (!vendor)
         return;
-    struct visit visit;
+    struct vendor_scope scope;
     struct gpu_place place;
-    vendor_enter(vendor, &visit);
+    vendor_enter(vendor, &scope);
     bool is_known = vendor->current_place(&place);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     if (is_known)
-        capture_prepare_readings(library.vendor, place);
+        readback_prepare_readings(library.vendor, place);
 }
 
 static struct nccl_comm *new_comm(uint64_t identity) {
@@ -121,12 +121,12 @@ static void find_gpu(struct nccl_comm *comm, int ordinal) {
     struct vendor *vendor = vendor_running(comm->vendor);
     if (!vendor)
         return;
-    struct visit visit;
-    vendor_enter(vendor, &visit);
+    struct vendor_scope scope;
+    vendor_enter(vendor, &scope);
     bool is_placed = vendor->place_of(ordinal, &comm->place);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     manifest_describe_gpu(comm->vendor, ordinal);
-    comm->gpu = is_placed ? capture_prepare_readings(comm->vendor, comm->place) : NULL;
+    comm->gpu = is_placed ? readback_prepare_readings(comm->vendor, comm->place) : NULL;
 }
 
 struct nccl_comm *nccl_known_comm(word handle) {

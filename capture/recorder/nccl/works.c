@@ -31,12 +31,12 @@ struct buffers {
  * is not known. */
 static bool find_fp8(const struct nccl_comm *comm, bool *is_fnuz) {
     char name[256] = "";
-    struct visit visit;
+    struct vendor_scope scope;
     if (comm->vendor != VENDOR_HIP || !comm->gpu)
         return true;
-    vendor_enter(comm->gpu->vendor, &visit);
+    vendor_enter(comm->gpu->vendor, &scope);
     comm->gpu->vendor->device_name(name, sizeof name - 1, comm->place.ordinal);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     *is_fnuz = strstr(name, "MI30") || strstr(name, "MI32");
     return *is_fnuz || strstr(name, "MI35");
 }

@@ -62,7 +62,7 @@ static const struct lookup {
     EACH_NCCL_FUNCTION(LIST) LIST(ncclCommInitRank) LIST(ncclCommInitRankConfig)};
 
 bool nccl_watches_lookup(const char *name) {
-    return !vendor_visiting && strncmp(name, "nccl", strlen("nccl")) == 0;
+    return !vendor_is_in_scope && strncmp(name, "nccl", strlen("nccl")) == 0;
 }
 
 void *nccl_wrap_lookup(const char *name, void *function) {

@@ -1,7 +1,7 @@
 /* On-stream calls, which only enqueue their operation. Each gets two events:
- * 1. One is written as the host makes the call, with FLAG_QUEUED. Captures (../device/capture.h) are
+ * 1. One is written as the host makes the call, with FLAG_QUEUED. Readbacks (../device/readback.h) are
  *    enqueued before and after the library's own work.
- * 2. The other is written once the stream has run the operation, with the snapshots from those captures. */
+ * 2. The other is written once the stream has run the operation, with the snapshots from those readbacks. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,89 +12,90 @@
 
 enum { MOST_SEGMENTS = 16 };
 
-/* An operation that waits on its stream. Arrays of two have the captures before it and after it. */
+/* An operation that waits on its stream. Arrays of two have the readbacks before it and after it. */
 struct queued {
     struct step step;
     struct event event;
     struct stream stream;
     struct transfer *transfer; /* it is never started, and only describes the buffers */
     struct layout *target_type;
-    struct capture *buffers[2][MOST_SEGMENTS], *snapshots[2], *markers[2];
+    struct readback *buffers[2][MOST_SEGMENTS], *snapshots[2], *markers[2];
     struct {
         int64_t size;
         unsigned char bytes[sizeof(long double)];
     } values[SIDE_COMPARE + 1];
-    bool fetches_later; /* a nonblocking get, whose data no capture can be sure to see */
+    bool fetches_later; /* a nonblocking get, whose data no readback can be sure to see */
 };
 
 static const struct operation *operation_of(const struct queued *queued) {
     return &operations[queued->event.operation];
 }
 
-static void keep_capture(struct queued *queued, bool after, struct capture **place, struct capture *capture) {
-    *place = capture;
-    queued->step.marks[after] = capture ?: queued->step.marks[after];
+static void keep_readback(struct queued *queued, bool after, struct readback **place,
+                          struct readback *readback) {
+    *place = readback;
+    queued->step.marks[after] = readback ?: queued->step.marks[after];
 }
 
-static void capture_buffer(struct queued *queued, bool after) {
+static void readback_buffer(struct queued *queued, bool after) {
     const struct buffer *buffer = &queued->transfer->buffers[after ? SIDE_RECV : SIDE_SEND];
     for (int64_t i = 0;
          buffer->size > 0 && buffer->segment_count <= MOST_SEGMENTS && i < buffer->segment_count; i++) {
         struct segment segment = buffer_segment(buffer, i);
         if (segment_is_dense(&segment))
-            keep_capture(queued, after, &queued->buffers[after][i],
-                         capture_range(&queued->stream, (struct capture_request){
-                                                            .start = segment.address,
-                                                            .length = segment_size(&segment),
-                                                            .side = buffer->side,
-                                                            .budget = buffer->budget,
-                                                            .target_offset = buffer->target_offset,
-                                                            .segment = i,
-                                                            .one_of_several = buffer->segment_count > 1}));
+            keep_readback(queued, after, &queued->buffers[after][i],
+                          readback_range(&queued->stream, (struct readback_request){
+                                                              .start = segment.address,
+                                                              .length = segment_size(&segment),
+                                                              .side = buffer->side,
+                                                              .budget = buffer->budget,
+                                                              .target_offset = buffer->target_offset,
+                                                              .segment = i,
+                                                              .one_of_several = buffer->segment_count > 1}));
     }
 }
 
-/* Enqueues the captures before or after the operation. A wait's words are read before the windows are, so
+/* Enqueues the readbacks before or after the operation. A wait's words are read before the windows are, so
  * that the window snapshot holds all the data whose arrival those words signal. */
-static void capture_side(const struct call *call, bool after) {
+static void readback_side(const struct call *call, bool after) {
     struct queued *queued = shmem_call_of(call)->queued;
     const int64_t *field = queued->event.field;
     if (call->operation->kind == KIND_WATCH)
-        keep_capture(
+        keep_readback(
             queued, after, &queued->buffers[after][0],
-            capture_range(&queued->stream,
-                          (struct capture_request){.start = call_argument(call, ROLE_ADDRESS),
-                                                   .length = field[FIELD_TARGET_COUNT] *
-                                                             layout_scalar(call->operation->element)->size,
-                                                   .side = after ? SIDE_RECV : SIDE_SEND,
-                                                   .budget = BUDGET_WORDS,
-                                                   .target_offset = -1,
-                                                   .one_of_several = true}));
+            readback_range(&queued->stream,
+                           (struct readback_request){.start = call_argument(call, ROLE_ADDRESS),
+                                                     .length = field[FIELD_TARGET_COUNT] *
+                                                               layout_scalar(call->operation->element)->size,
+                                                     .side = after ? SIDE_RECV : SIDE_SEND,
+                                                     .budget = BUDGET_WORDS,
+                                                     .target_offset = -1,
+                                                     .one_of_several = true}));
     else if (queued->transfer && !(after && queued->fetches_later))
-        capture_buffer(queued, after);
+        readback_buffer(queued, after);
     if (call->may_observe_any_window ||
         (after && call->operation->kind == KIND_SYNC && shmem_call_of(call)->context->reached_self))
-        keep_capture(queued, after, &queued->snapshots[after],
-                     capture_windows(&queued->stream, EVERY_WINDOW));
+        keep_readback(queued, after, &queued->snapshots[after],
+                      readback_windows(&queued->stream, EVERY_WINDOW));
     if (!queued->step.marks[after] && (after || queued->step.waits_for_peers))
-        keep_capture(queued, after, &queued->markers[after], capture_marker(&queued->stream));
+        keep_readback(queued, after, &queued->markers[after], readback_marker(&queued->stream));
 }
 
-static void write_captures(struct queued *queued, bool after, bool ordered) {
+static void write_readbacks(struct queued *queued, bool after, bool ordered) {
     /* Both readings of a wait's words are written at its exit, as for a wait on the host. */
     bool watches = operation_of(queued)->kind == KIND_WATCH;
     for (int side = watches ? 0 : after; side <= after && (after || !watches); side++)
-        for (struct capture **capture = queued->buffers[side];
-             capture < queued->buffers[side] + MOST_SEGMENTS; capture++) {
-            if (*capture && capture_finished(*capture))
-                capture_write(*capture, queued->event.seq, side ? MARK_FINAL : MARK_INITIAL);
-            capture_release(*capture);
+        for (struct readback **readback = queued->buffers[side];
+             readback < queued->buffers[side] + MOST_SEGMENTS; readback++) {
+            if (*readback && readback_finished(*readback))
+                readback_write(*readback, queued->event.seq, side ? MARK_FINAL : MARK_INITIAL);
+            readback_release(*readback);
         }
     /* A window snapshot is written only if it is sure to have come after all that has been written. */
     if (queued->snapshots[after] && ordered)
-        capture_write(queued->snapshots[after], 0, 0);
-    capture_release(queued->snapshots[after]);
-    capture_release(queued->markers[after]);
+        readback_write(queued->snapshots[after], 0, 0);
+    readback_release(queued->snapshots[after]);
+    readback_release(queued->markers[after]);
 }
 
 static void write_entry(struct queued *queued, bool ordered) {
@@ -103,7 +104,7 @@ static void write_entry(struct queued *queued, bool ordered) {
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         transfer_keep_value(queued->event.seq, side, queued->values[side].bytes, queued->values[side].size,
                             BUDGET_WORDS);
-    write_captures(queued, false, ordered);
+    write_readbacks(queued, false, ordered);
 }
 
 static void discard(struct queued *queued) {
@@ -119,7 +120,7 @@ static void write_half(struct step *step, bool exit, bool ordered) {
     if (!exit)
         return write_entry(queued, ordered);
     event_returned();
-    write_captures(queued, true, ordered);
+    write_readbacks(queued, true, ordered);
     struct journal_completion completion = {.request = queued->event.seq,
                                             .bytes = -1,
                                             .outcome =
@@ -174,7 +175,7 @@ static void describe(struct call *call) {
 
 static void enter(struct call *call) {
     if (!(call->event.field[FIELD_FLAGS] & FLAG_UNFOLLOWED))
-        capture_side(call, false);
+        readback_side(call, false);
 }
 
 static void leave(struct call *call) {
@@ -183,12 +184,12 @@ static void leave(struct call *call) {
         return discard(queued);
     if (call->result != 0 || !timeline_follows(&queued->stream)) {
         for (int i = 0; i < MOST_SEGMENTS; i++)
-            capture_release(queued->buffers[0][i]);
-        capture_release(queued->snapshots[0]);
-        capture_release(queued->markers[0]);
+            readback_release(queued->buffers[0][i]);
+        readback_release(queued->snapshots[0]);
+        readback_release(queued->markers[0]);
         return discard(queued);
     }
-    capture_side(call, true);
+    readback_side(call, true);
     queued->event.site = call->event.site;
     queued->event.field[FIELD_PARENT] = call->event.seq;
     timeline_add(&queued->stream, &queued->step);

@@ -3,7 +3,7 @@
 #include <link.h>
 #include <string.h>
 
-#include "../device/capture.h"
+#include "../device/readback.h"
 #include "../window_snapshot.h"
 #include "shmem.h"
 
@@ -41,7 +41,7 @@ void shmem_expose(uintptr_t start, int64_t size, bool fresh) {
     event_add(&definition, ROLE_UNIT, 1);
     event_define(&definition);
     allocation_add(start, size, window, fresh);
-    capture_prepare(start);
+    readback_prepare(start);
     size_t at = count_up_to(start);
     objects = recorder_resize(objects, object_count + 1, sizeof *objects);
     memmove(objects + at + 1, objects + at, (object_count++ - at) * sizeof *objects);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "digest.h"
-#include "recorder/device/capture.h"
+#include "recorder/device/readback.h"
 #include "recorder/device/device.h"
 #include "recorder/device/sync.h"
 #include "recorder/window_snapshot.h"
@@ -25,7 +25,7 @@ static unsigned char *memory;
 static hipStream_t handle;
 static atomic_bool released;
 static int heard[SYNC_DESTROY_STREAM + 1];
-static struct capture *short_range, *long_range, *windows;
+static struct readback *short_range, *long_range, *windows;
 
 static void expect(const char *what, bool holds) {
     if (!holds)
@@ -47,7 +47,7 @@ static void hold_stream(void *unused) {
 static void prepare(void *unused) {
     (void)unused;
     allocation_add((uintptr_t)memory, LONG, WINDOW, false);
-    capture_prepare((uintptr_t)memory);
+    readback_prepare((uintptr_t)memory);
     int64_t null = stream_identify(VENDOR, NULL).id;
     struct stream own = stream_identify(VENDOR, handle);
     expect("the null stream's names", null != 0 && null == stream_identify(VENDOR, VENDOR_LEGACY_STREAM).id);
@@ -58,27 +58,27 @@ static void prepare(void *unused) {
 static void enqueue(void *unused) {
     (void)unused;
     struct stream stream = stream_identify(VENDOR, handle);
-    struct capture_request request = {
+    struct readback_request request = {
         .start = (uintptr_t)memory + 3, .length = SHORT, .budget = BUDGET_PAYLOADS, .target_offset = 5};
-    short_range = capture_range(&stream, request);
+    short_range = readback_range(&stream, request);
     request.length = LONG - 3;
-    long_range = capture_range(&stream, request);
-    windows = capture_windows(&stream, WINDOW);
-    expect("captures of a held stream", short_range && long_range && windows && !capture_finished(short_range));
+    long_range = readback_range(&stream, request);
+    windows = readback_windows(&stream, WINDOW);
+    expect("readbacks of a held stream", short_range && long_range && windows && !readback_finished(short_range));
 }
 
 static void collect(void *unused) {
     (void)unused;
     unsigned char *want = memset(malloc(LONG), 2, LONG);
     expect("finished",
-           capture_finished(short_range) && capture_finished(long_range) && capture_finished(windows));
-    expect("bytes", capture_bytes(short_range) && memcmp(capture_bytes(short_range), want, SHORT) == 0);
+           readback_finished(short_range) && readback_finished(long_range) && readback_finished(windows));
+    expect("bytes", readback_bytes(short_range) && memcmp(readback_bytes(short_range), want, SHORT) == 0);
     expect("digest",
-           !capture_bytes(long_range) && capture_digest(long_range) == digest_bytes(want, LONG - 3, 0));
-    struct capture *captures[] = {short_range, long_range, windows};
+           !readback_bytes(long_range) && readback_digest(long_range) == digest_bytes(want, LONG - 3, 0));
+    struct readback *readbacks[] = {short_range, long_range, windows};
     for (int i = 0; i < 3; i++) {
-        capture_write(captures[i], 1, MARK_INITIAL);
-        capture_release(captures[i]);
+        readback_write(readbacks[i], 1, MARK_INITIAL);
+        readback_release(readbacks[i]);
     }
     free(want);
 }
@@ -87,17 +87,17 @@ static void collect(void *unused) {
 static void cycle(void *unused) {
     (void)unused;
     struct stream stream = stream_identify(VENDOR, handle);
-    struct capture *capture = capture_range(
+    struct readback *readback = readback_range(
         &stream,
-        (struct capture_request){.start = (uintptr_t)memory, .length = 1 << 20, .budget = BUDGET_WORDS});
-    expect("room in the pool", capture);
-    capture_release(capture);
+        (struct readback_request){.start = (uintptr_t)memory, .length = 1 << 20, .budget = BUDGET_WORDS});
+    expect("room in the pool", readback);
+    readback_release(readback);
 }
 
 static void refuse_graph(void *unused) {
     (void)unused;
     struct stream stream = stream_identify(VENDOR, handle);
-    expect("a graph", stream_is_building_graph(&stream) && !capture_marker(&stream));
+    expect("a graph", stream_is_building_graph(&stream) && !readback_marker(&stream));
 }
 
 #ifdef HIP_ON_CUDA_H

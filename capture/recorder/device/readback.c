@@ -1,4 +1,4 @@
-#include "capture.h"
+#include "readback.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ enum {
     RECLAIM_TRIES = 2,
 };
 
-/* One read of a capture: a range as bytes, as the digests of its chunks, or as those of its blocks. */
+/* One read of a readback: a range as bytes, as the digests of its chunks, or as those of its blocks. */
 struct read {
     enum read_form { READ_NOTHING, READ_BYTES, READ_CHUNKS, READ_BLOCKS } form;
     uintptr_t start;
@@ -25,52 +25,52 @@ struct read {
     struct pool_block pool_block;
 };
 
-/* The reads of a captured range, of which only the first is always made. HEAD is the range's first bytes,
+/* The reads of a range, of which only the first is always made. HEAD is the range's first bytes,
  * and HEAD_AT_BASE those of its allocation; they help to explain a lost offset. The last two are the parts
  * of observe_aligned_bounds, which can be compared with the blocks of the target's window. */
 enum { WHOLE, HEAD, HEAD_AT_BASE, ALIGNED, ALIGNED_REST, RANGE_READS };
 
-struct captured_region {
+struct readback_region {
     int64_t id;
     uintptr_t start;
     int64_t length;
     const struct read *read;
 };
 
-struct capture {
+struct readback {
     struct gpu *gpu;
     void *event;
     enum { RUNNING, FINISHED, FAILED, RESERVED } state;
-    struct capture *next_abandoned;
-    struct capture_request request;
+    struct readback *next_abandoned;
+    struct readback_request request;
     size_t region_count, read_count;
-    struct captured_region *regions;
+    struct readback_region *regions;
     struct read reads[];
 };
 
-/* Captures that were released while the GPU could still write to their memory. */
-static struct { struct capture *first, *last; } abandoned;
+/* Readbacks that were released while the GPU could still write to their memory. */
+static struct { struct readback *first, *last; } abandoned;
 
-static void destroy(struct capture *capture) {
-    struct pool *pool = capture->gpu->pool;
-    for (struct read *read = capture->reads; read < capture->reads + capture->read_count; read++)
+static void destroy(struct readback *readback) {
+    struct pool *pool = readback->gpu->pool;
+    for (struct read *read = readback->reads; read < readback->reads + readback->read_count; read++)
         if (read->pool_block.start)
             pool_free(pool, &read->pool_block);
-    if (capture->event)
-        pool->events[pool->event_count++] = capture->event;
-    pool->captures--;
-    free(capture->regions);
-    free(capture);
+    if (readback->event)
+        pool->events[pool->event_count++] = readback->event;
+    pool->readbacks--;
+    free(readback->regions);
+    free(readback);
 }
 
-/* Frees the abandoned captures that have finished. It stops after a few that have not, and moves those to
+/* Frees the abandoned readbacks that have finished. It stops after a few that have not, and moves those to
  * the back, so that a long list on a stalled stream stays cheap. */
 static void reclaim(void) {
     for (int unfinished = 0; abandoned.first && unfinished < RECLAIM_TRIES;) {
-        struct capture *capture = abandoned.first;
-        abandoned.first = capture->next_abandoned;
-        unfinished += !capture_finished(capture);
-        capture_release(capture);
+        struct readback *readback = abandoned.first;
+        abandoned.first = readback->next_abandoned;
+        unfinished += !readback_finished(readback);
+        readback_release(readback);
     }
 }
 
@@ -79,11 +79,11 @@ static struct gpu *current_gpu(enum vendor_id id) {
     struct vendor *vendor = vendor_running(id);
     if (!vendor)
         return NULL;
-    struct visit visit;
+    struct vendor_scope scope;
     struct gpu_place place;
-    vendor_enter(vendor, &visit);
+    vendor_enter(vendor, &scope);
     bool known = vendor->current_place(&place);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     return known ? gpu_at(id, place) : NULL;
 }
 
@@ -91,51 +91,51 @@ static bool has_pool(struct gpu *gpu) {
     if (gpu->pool)
         return gpu->pool->first.start;
     gpu->pool = recorder_allocate(1, sizeof *gpu->pool);
-    struct visit visit;
+    struct vendor_scope scope;
     void *memory;
-    if (!gpu_enter(gpu, &visit))
+    if (!gpu_enter(gpu, &scope))
         return false;
     if (gpu->vendor->allocate_pinned(&memory, POOL_BYTES, VENDOR_PINNED_PORTABLE_MAPPED) == 0)
         pool_start(gpu->pool, memory);
-    vendor_leave(&visit);
+    vendor_leave(&scope);
     return gpu->pool->first.start;
 }
 
 static bool prepare(struct gpu *gpu, enum gpu_module module) {
-    struct visit visit;
+    struct vendor_scope scope;
     if (!gpu || !has_pool(gpu))
         return false;
-    if (recorder.level != LEVEL_NONE && !gpu->module_tried[module] && gpu_enter(gpu, &visit)) {
+    if (recorder.level != LEVEL_NONE && !gpu->module_tried[module] && gpu_enter(gpu, &scope)) {
         gpu_load_module(gpu, module);
-        vendor_leave(&visit);
+        vendor_leave(&scope);
     }
     return true;
 }
 
-void capture_prepare(uintptr_t address) {
+void readback_prepare(uintptr_t address) {
     const struct device_range *range = device_find(address);
     prepare(range ? gpu_at(range->vendor, range->facts.place) : NULL, MODULE_DIGEST);
 }
 
-struct gpu *capture_prepare_readings(enum vendor_id vendor, struct gpu_place place) {
+struct gpu *readback_prepare_readings(enum vendor_id vendor, struct gpu_place place) {
     struct gpu *gpu = gpu_at(vendor, place);
     return prepare(gpu, MODULE_READING) ? gpu : NULL;
 }
 
-static struct capture *begin_on(struct gpu *gpu, size_t reads) {
+static struct readback *begin_on(struct gpu *gpu, size_t reads) {
     if (!gpu || !has_pool(gpu))
         return NULL;
     reclaim();
-    if (gpu->pool->captures == POOL_EVENTS)
+    if (gpu->pool->readbacks == POOL_EVENTS)
         return NULL;
-    struct capture *capture = recorder_allocate(1, sizeof *capture + reads * sizeof(struct read));
-    capture->gpu = gpu;
-    capture->read_count = reads;
-    gpu->pool->captures++;
-    return capture;
+    struct readback *readback = recorder_allocate(1, sizeof *readback + reads * sizeof(struct read));
+    readback->gpu = gpu;
+    readback->read_count = reads;
+    gpu->pool->readbacks++;
+    return readback;
 }
 
-static struct capture *begin(const struct stream *stream, size_t reads) {
+static struct readback *begin(const struct stream *stream, size_t reads) {
     return stream_is_building_graph(stream) ? NULL : begin_on(current_gpu(stream->vendor), reads);
 }
 
@@ -159,33 +159,33 @@ static bool enqueue(struct gpu *gpu, void *stream, struct read *read) {
     return gpu_is_mapped(gpu, read->start, read->length) && gpu_launch_digest(gpu, stream, launch);
 }
 
-/* Takes a spare event, or creates one. Call it during a visit. */
-static bool borrow_event(struct capture *capture) {
-    struct pool *pool = capture->gpu->pool;
+/* Takes a spare event, or creates one. Call it in a vendor scope. */
+static bool borrow_event(struct readback *readback) {
+    struct pool *pool = readback->gpu->pool;
     if (pool->event_count == 0)
-        return capture->gpu->vendor->create_event(&capture->event, VENDOR_EVENT_UNTIMED) == 0;
-    capture->event = pool->events[--pool->event_count];
+        return readback->gpu->vendor->create_event(&readback->event, VENDOR_EVENT_UNTIMED) == 0;
+    readback->event = pool->events[--pool->event_count];
     return true;
 }
 
-/* Enqueues the capture's reads, leaving out those that fail, and then an event. If the event cannot be
- * enqueued, it destroys the capture and returns NULL. */
-static struct capture *submit(struct capture *capture, const struct stream *stream) {
-    struct gpu *gpu = capture->gpu;
-    struct visit visit;
-    bool submitted = gpu_enter(gpu, &visit);
+/* Enqueues the readback's reads, leaving out those that fail, and then an event. If the event cannot be
+ * enqueued, it destroys the readback and returns NULL. */
+static struct readback *submit(struct readback *readback, const struct stream *stream) {
+    struct gpu *gpu = readback->gpu;
+    struct vendor_scope scope;
+    bool submitted = gpu_enter(gpu, &scope);
     if (submitted) {
-        submitted = borrow_event(capture);
-        for (struct read *read = capture->reads; submitted && read < capture->reads + capture->read_count;
+        submitted = borrow_event(readback);
+        for (struct read *read = readback->reads; submitted && read < readback->reads + readback->read_count;
              read++)
             if (read->form != READ_NOTHING && !enqueue(gpu, stream->handle, read))
                 read->form = READ_NOTHING;
-        submitted = submitted && gpu->vendor->record_event(capture->event, stream->handle) == 0;
-        vendor_leave(&visit);
+        submitted = submitted && gpu->vendor->record_event(readback->event, stream->handle) == 0;
+        vendor_leave(&scope);
     }
     if (submitted)
-        return capture;
-    destroy(capture);
+        return readback;
+    destroy(readback);
     return NULL;
 }
 
@@ -207,14 +207,14 @@ static enum read_form form_for(const struct gpu *gpu, uintptr_t start, int64_t l
     return worth_bytes || !by_kernel ? READ_BYTES : digests;
 }
 
-struct capture *capture_range(const struct stream *stream, struct capture_request request) {
-    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, RANGE_READS);
-    if (!capture)
+struct readback *readback_range(const struct stream *stream, struct readback_request request) {
+    struct readback *readback = recorder.level == LEVEL_NONE ? NULL : begin(stream, RANGE_READS);
+    if (!readback)
         return NULL;
-    capture->request = request;
-    struct read *reads = capture->reads;
+    readback->request = request;
+    struct read *reads = readback->reads;
     uintptr_t start = request.start;
-    reads[WHOLE] = (struct read){form_for(capture->gpu, start, request.length, request.budget, READ_CHUNKS),
+    reads[WHOLE] = (struct read){form_for(readback->gpu, start, request.length, request.budget, READ_CHUNKS),
                                  start,
                                  request.length,
                                  0,
@@ -234,94 +234,94 @@ struct capture *capture_range(const struct stream *stream, struct capture_reques
                                                bounds[i + 1] - bounds[i],
                                                request.target_offset + bounds[i],
                                                {0}};
-    if (!submit(capture, stream))
+    if (!submit(readback, stream))
         return NULL;
     if (reads[WHOLE].form != READ_NOTHING)
-        return capture;
-    capture_release(capture);
+        return readback;
+    readback_release(readback);
     return NULL;
 }
 
-/* Adds a region to a capture of windows. Small neighbours in one allocation share a copy. */
-static void add_region(struct capture *capture, const struct allocation *region) {
+/* Adds a region to a readback of windows. Small neighbours in one allocation share a copy. */
+static void add_region(struct readback *readback, const struct allocation *region) {
     int64_t size = region->in_use ?: (int64_t)(region->end - region->start);
-    enum read_form form = form_for(capture->gpu, region->start, size, BUDGET_RMA, READ_BLOCKS);
+    enum read_form form = form_for(readback->gpu, region->start, size, BUDGET_RMA, READ_BLOCKS);
     if (form == READ_NOTHING || !window_snapshot_afford_later(region, form == READ_BYTES ? size : size / 32))
         return;
-    struct read *last = capture->read_count > 0 ? &capture->reads[capture->read_count - 1] : NULL;
+    struct read *last = readback->read_count > 0 ? &readback->reads[readback->read_count - 1] : NULL;
     if (last && form == READ_BYTES && last->form == READ_BYTES &&
         region->start <= last->start + last->length + BRIDGED_GAP &&
         region->start + size - last->start <= MOST_BYTES &&
         device_find(region->start)->facts.start <= last->start)
         last->length = MAX(last->length, (int64_t)(region->start + size - last->start));
     else
-        *(last = &capture->reads[capture->read_count++]) = (struct read){form, region->start, size, 0, {0}};
-    capture->regions[capture->region_count++] =
-        (struct captured_region){region->id, region->start, size, last};
+        *(last = &readback->reads[readback->read_count++]) = (struct read){form, region->start, size, 0, {0}};
+    readback->regions[readback->region_count++] =
+        (struct readback_region){region->id, region->start, size, last};
 }
 
-struct capture *capture_windows(const struct stream *stream, int64_t window) {
-    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, allocations_rma.count);
-    if (!capture)
+struct readback *readback_windows(const struct stream *stream, int64_t window) {
+    struct readback *readback = recorder.level == LEVEL_NONE ? NULL : begin(stream, allocations_rma.count);
+    if (!readback)
         return NULL;
-    capture->read_count = 0;
-    capture->regions = recorder_allocate(allocations_rma.count, sizeof *capture->regions);
+    readback->read_count = 0;
+    readback->regions = recorder_allocate(allocations_rma.count, sizeof *readback->regions);
     for (size_t i = 0; i < allocations_rma.count; i++) {
         const struct allocation *region = allocations_rma.items[i];
         if ((window == EVERY_WINDOW || window == region->window) && region->memory != MEMORY_HOST)
-            add_region(capture, region);
+            add_region(readback, region);
     }
-    return submit(capture, stream);
+    return submit(readback, stream);
 }
 
-struct capture *capture_marker(const struct stream *stream) {
-    struct capture *capture = begin(stream, 0);
-    return capture ? submit(capture, stream) : NULL;
+struct readback *readback_marker(const struct stream *stream) {
+    struct readback *readback = begin(stream, 0);
+    return readback ? submit(readback, stream) : NULL;
 }
 
-struct capture *capture_reserve(struct gpu *gpu, int64_t size) {
-    struct capture *capture = begin_on(gpu, 1);
-    struct visit visit;
-    if (!capture)
+struct readback *readback_reserve(struct gpu *gpu, int64_t size) {
+    struct readback *readback = begin_on(gpu, 1);
+    struct vendor_scope scope;
+    if (!readback)
         return NULL;
-    capture->state = RESERVED;
-    bool reserved = pool_allocate(gpu->pool, &capture->reads->pool_block, size) && gpu_enter(gpu, &visit);
+    readback->state = RESERVED;
+    bool reserved = pool_allocate(gpu->pool, &readback->reads->pool_block, size) && gpu_enter(gpu, &scope);
     if (reserved) {
-        reserved = borrow_event(capture);
-        vendor_leave(&visit);
+        reserved = borrow_event(readback);
+        vendor_leave(&scope);
     }
     if (reserved)
-        return capture;
-    destroy(capture);
+        return readback;
+    destroy(readback);
     return NULL;
 }
 
-bool capture_pool_is_roomy(const struct gpu *gpu, int64_t size) {
+bool readback_pool_is_roomy(const struct gpu *gpu, int64_t size) {
     return gpu->pool->allocated + size <= POOL_BYTES / 2;
 }
 
-unsigned char *capture_record(const struct capture *capture) { return capture->reads->pool_block.start; }
+unsigned char *readback_record(const struct readback *readback) { return readback->reads->pool_block.start; }
 
-void capture_submit(struct capture *capture, const struct stream *stream) {
-    capture->state =
-        capture->gpu->vendor->record_event(capture->event, stream->handle) == 0 ? RUNNING : FAILED;
+void readback_submit(struct readback *readback, const struct stream *stream) {
+    readback->state =
+        readback->gpu->vendor->record_event(readback->event, stream->handle) == 0 ? RUNNING : FAILED;
 }
 
-bool capture_finished(struct capture *capture) {
-    struct visit visit;
-    if (capture->state != RUNNING)
+bool readback_finished(struct readback *readback) {
+    struct vendor_scope scope;
+    if (readback->state != RUNNING)
         return true;
     int status = -1;
-    if (gpu_enter(capture->gpu, &visit)) {
-        status = capture->gpu->vendor->query_event(capture->event);
-        vendor_leave(&visit);
+    if (gpu_enter(readback->gpu, &scope)) {
+        status = readback->gpu->vendor->query_event(readback->event);
+        vendor_leave(&scope);
     }
-    capture->state = status == 0 ? FINISHED : status == VENDOR_NOT_READY ? RUNNING : FAILED;
-    return capture->state != RUNNING;
+    readback->state = status == 0 ? FINISHED : status == VENDOR_NOT_READY ? RUNNING : FAILED;
+    return readback->state != RUNNING;
 }
 
-bool capture_succeeded(const struct capture *capture) {
-    return capture->state == FINISHED && !gpu_is_lost(capture->gpu);
+bool readback_succeeded(const struct readback *readback) {
+    return readback->state == FINISHED && !gpu_is_lost(readback->gpu);
 }
 
 /* The digest of part of a read. If that has chunks' digests, the part must begin and end at their bounds. */
@@ -334,13 +334,13 @@ static uint64_t digest_of(const struct read *read, int64_t at, int64_t length) {
     return digest;
 }
 
-uint64_t capture_digest(const struct capture *capture) {
-    return capture_succeeded(capture) ? digest_of(&capture->reads[WHOLE], 0, capture->request.length) : 0;
+uint64_t readback_digest(const struct readback *readback) {
+    return readback_succeeded(readback) ? digest_of(&readback->reads[WHOLE], 0, readback->request.length) : 0;
 }
 
-const void *capture_bytes(const struct capture *capture) {
-    const struct read *whole = &capture->reads[WHOLE];
-    return capture_succeeded(capture) && whole->form == READ_BYTES ? whole->pool_block.start : NULL;
+const void *readback_bytes(const struct readback *readback) {
+    const struct read *whole = &readback->reads[WHOLE];
+    return readback_succeeded(readback) && whole->form == READ_BYTES ? whole->pool_block.start : NULL;
 }
 
 static void write_part(const struct buffer *buffer, const struct read *read, enum part part, int64_t offset,
@@ -360,9 +360,9 @@ static void write_part(const struct buffer *buffer, const struct read *read, enu
 }
 
 /* The results are described as a buffer in host memory, so that observe.c can write their snapshots. */
-static void write_range(const struct capture *capture, int64_t owner, unsigned marks) {
-    const struct capture_request *request = &capture->request;
-    const struct read *reads = capture->reads, *whole = &reads[WHOLE];
+static void write_range(const struct readback *readback, int64_t owner, unsigned marks) {
+    const struct readback_request *request = &readback->request;
+    const struct read *reads = readback->reads, *whole = &reads[WHOLE];
     bool has_bytes = whole->form == READ_BYTES;
     struct buffer copy = {.owner = owner,
                           .side = request->side,
@@ -392,34 +392,34 @@ static void write_range(const struct capture *capture, int64_t owner, unsigned m
     write_part(&copy, base, PART_HEAD_AT_BASE, base->start - request->start, base->length, moment);
 }
 
-static void write_windows(const struct capture *capture, unsigned marks) {
-    for (const struct captured_region *captured = capture->regions;
-         captured < capture->regions + capture->region_count; captured++) {
-        struct allocation *region = allocation_rma_at(captured->start, captured->id);
-        const struct read *read = captured->read;
+static void write_windows(const struct readback *readback, unsigned marks) {
+    for (const struct readback_region *part = readback->regions;
+         part < readback->regions + readback->region_count; part++) {
+        struct allocation *region = allocation_rma_at(part->start, part->id);
+        const struct read *read = part->read;
         if (region && read->form == READ_BYTES)
-            window_scan_copy(region, captured->length,
-                             read->pool_block.start + (captured->start - read->start), NULL, marks);
+            window_scan_copy(region, part->length, read->pool_block.start + (part->start - read->start), NULL,
+                             marks);
         if (region && read->form == READ_BLOCKS)
-            window_scan_copy(region, captured->length, NULL, (const uint64_t *)read->pool_block.start, marks);
+            window_scan_copy(region, part->length, NULL, (const uint64_t *)read->pool_block.start, marks);
     }
 }
 
-void capture_write(struct capture *capture, int64_t owner, unsigned marks) {
-    if (!capture_succeeded(capture))
+void readback_write(struct readback *readback, int64_t owner, unsigned marks) {
+    if (!readback_succeeded(readback))
         return;
-    if (capture->regions)
-        write_windows(capture, marks);
-    else if (capture->read_count > 0)
-        write_range(capture, owner, marks);
+    if (readback->regions)
+        write_windows(readback, marks);
+    else if (readback->read_count > 0)
+        write_range(readback, owner, marks);
 }
 
-void capture_release(struct capture *capture) {
-    if (capture && capture_finished(capture)) {
-        destroy(capture);
-    } else if (capture) {
-        capture->next_abandoned = NULL;
-        *(abandoned.first ? &abandoned.last->next_abandoned : &abandoned.first) = capture;
-        abandoned.last = capture;
+void readback_release(struct readback *readback) {
+    if (readback && readback_finished(readback)) {
+        destroy(readback);
+    } else if (readback) {
+        readback->next_abandoned = NULL;
+        *(abandoned.first ? &abandoned.last->next_abandoned : &abandoned.first) = readback;
+        abandoned.last = readback;
     }
 }
