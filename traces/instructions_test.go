@@ -43,8 +43,8 @@ func TestSlowCIACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
 		t.Skip("the limits are for x86-64")
 	}
 	limits := map[string]float64{
-		"blocking": 2100, "many_buffers": 2100, "varying": 3000, "combined": 3600, "all_reduce": 2800, "pending_2": 2400, "pending_16": 2650,
-		"pending_128": 2750, "persistent": 3100, "vector": 9500, "put_and_fence": 6400,
+		"blocking": 2000, "many_buffers": 2000, "varying": 2900, "combined": 3300, "all_reduce": 2650, "pending_2": 2300, "pending_16": 2600,
+		"pending_128": 2600, "persistent": 3000, "vector": 9200, "put_and_fence": 5900,
 	}
 	// A loop may ask the kernel only to write the journal out, and after a snapshot of a window whether the idle
 	// thread has run.
