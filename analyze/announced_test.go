@@ -140,6 +140,25 @@ func TestAGetIsComparedWithTheStoreThatAFlagAnnounced(t *testing.T) {
 	})
 }
 
+func TestGetsWhoseSnapshotsWereDroppedRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
+	const rounds, polls = 8, 2000
+	report := announcingJobOf(t, reference.Config{Kind: passive, Ranks: manyRanks}, rounds, func(j twin, round int) {
+		j.r1.Store(j.w, 0, announcedData(round))
+		announce(j, j.r1, 0, round, true)
+		j.r0.Get(j.w, 1, 0, 8*announcedWords)
+		j.r0.Flush(j.w, 1)
+		announce(j, j.r0, 1, round, true)
+		for i := 0; round == rounds-1 && i < polls; i++ {
+			j.r1.Sync(j.w)
+			j.r1.Flush(j.w, 0)
+		}
+	})
+	if len(report.Findings) > 0 {
+		t.Errorf("want no finding\n%s", printed(t, report.WriteText))
+	}
+}
+
 func TestAPutThatReadsBackWrongIsReportedAlthoughTheNextOneHidesIt(t *testing.T) {
 	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
 		check := func(isFaulty bool) *analyze.Report {

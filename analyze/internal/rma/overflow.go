@@ -393,7 +393,8 @@ func (s *Atomics) lowestResult(offset int64) (lowest []byte) {
 func (t *Target) trimOtherLogs() {
 	const keptFirst = 16
 	limit := t.historyLimit() / 2
-	t.droppedUntil = max(t.droppedUntil, t.memory.DropOlderSnapshots(limit))
+	t.snapshotsDroppedUntil = max(t.snapshotsDroppedUntil, t.memory.DropOlderSnapshots(limit))
+	t.droppedUntil = max(t.droppedUntil, t.snapshotsDroppedUntil)
 	if count := len(t.updates); count > limit {
 		t.updates = slices.Delete(t.updates, keptFirst, count/2)
 	}

@@ -84,18 +84,21 @@ func (h *History) OnlyReads() bool {
 
 // targetHeld reports whether a snapshot during the phase shows a local store that explains what a read returned. A
 // target that announces its stores by flags may store very often within one phase, so the search goes on from the
-// snapshot that explained the origin's previous read. If one is found, the read gets its verdict.
+// snapshot that explained the origin's previous read. If one is found, the read gets its verdict. It goes unchecked
+// if the range changed among snapshots that have been dropped.
 func (h *History) targetHeld(m Member) (held bool) {
 	if !h.OnlyReads() {
 		return false
 	}
 	previousRead, hasSearched := h.heldAt[m.Process]
-	from := max(h.Phase.From, previousRead-1)
+	from, mayBeDropped := max(h.Phase.From, previousRead-1), false
 	h.View.Changes(from, h.Phase.Until, changesTried(!hasSearched), func(s *shadow.Snapshot) bool {
 		// A change inside a call is not a local store. It may come from a write that follows the read, which explains
 		// nothing.
 		previous := h.View.Before(s.At - 1)
 		isLaterWrite := h.LaterWritesFrom() < s.At && previous != nil && h.RanNoProgramCode(h.Region, previous, s) && !h.HasUnseenWrites()
+		followsGap := previous != nil && previous.At < h.snapshotsDroppedUntil && h.snapshotsDroppedUntil <= s.At
+		mayBeDropped = mayBeDropped || followsGap && s.At > previousRead && h.View.MayHaveChangedAt(s)
 		verdict, equal := h.holds(m, m.Recv, m.Result(), s)
 		held = equal && !isLaterWrite
 		if held {
@@ -108,7 +111,10 @@ func (h *History) targetHeld(m Member) (held bool) {
 		h.heldAt = map[*op.Process]op.Position{}
 	}
 	h.heldAt[m.Process] = previousRead
-	return held
+	if !held && mayBeDropped {
+		m.Note(op.NoSnapshot)
+	}
+	return held || mayBeDropped
 }
 
 // checkReadWithoutBytes checks a read by digests and checksums, because its result or the expected bytes were not

@@ -119,9 +119,9 @@ type Target struct {
 	updates   []clockUpdate
 	intervals []*op.Interval
 	// droppedUntil is the position up to which accesses or snapshots may have been dropped to bound memory
-	// (overflow.go).
-	droppedUntil op.Position
-	hasEnded     bool // no event is to come
+	// (overflow.go). snapshotsDroppedUntil is the same for snapshots alone.
+	droppedUntil, snapshotsDroppedUntil op.Position
+	hasEnded                            bool // no event is to come
 	// lastUrgentAt is the target's position at the previous Advance with the urgency JobRuns.
 	lastUrgentAt op.Position
 
