@@ -130,6 +130,8 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
     /* Programs make queries by the million. So a query is made first, and recorded only if its answer is
      * wrong. */
     if (call.operation->kind == KIND_QUERY) {
+        /* A nested call would write the query's entry before it has been decoded. */
+        clear_memory(call.event.field, sizeof call.event.field);
         call.outer = recorder_outer_call;
         recorder_outer_call = &call;
         call.result = abi_invoke(next, arguments);
