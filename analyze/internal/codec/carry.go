@@ -23,7 +23,9 @@ type carrier struct {
 // NewLiveEncoder returns an encoder for a job that is still running. receiverReads reports whether the receiver reads a
 // rank's journal itself.
 func NewLiveEncoder(receiverReads func(*op.Process) bool) *Encoder {
-	return &Encoder{carrier: &carrier{receiverReads: receiverReads, sentSites: map[siteKey]bool{}, sentPayloads: map[payloadRange]bool{}}}
+	e := NewEncoder()
+	e.carrier = &carrier{receiverReads: receiverReads, sentSites: map[siteKey]bool{}, sentPayloads: map[payloadRange]bool{}}
+	return e
 }
 
 // ForgetPayloads makes the encoder send payloads again. Call it whenever the receiver may have dropped some.

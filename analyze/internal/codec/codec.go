@@ -2,8 +2,8 @@
 // everything that those point to.
 //
 //  1. Each type is compiled once into a list of its numeric words and its pointers (layout.go).
-//  2. A job repeats itself, so a value is written as its difference from the last value in the same field (encoder.go,
-//     decoder.go).
+//  2. A job repeats itself, so a value is written as its difference from the last value at the same place
+//     (previous.go, encoder.go, decoder.go).
 //  3. An immutable value, such as a process or a datatype, is sent once and then referred to by number (constants.go).
 //  4. If the job is still running, a message ends with the sites and payloads that it refers to (carry.go).
 //

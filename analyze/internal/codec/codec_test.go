@@ -27,7 +27,7 @@ type mixture struct {
 }
 
 func TestValuesComeOutAsTheyWentIn(t *testing.T) {
-	random, e, d := rand.New(rand.NewSource(1)), &Encoder{}, NewDecoder(nil)
+	random, e, d := rand.New(rand.NewSource(1)), NewEncoder(), NewDecoder(nil)
 	for range 200 {
 		value, _ := quick.Value(reflect.TypeFor[mixture](), random)
 		sent := value.Interface().(mixture)
@@ -38,7 +38,7 @@ func TestValuesComeOutAsTheyWentIn(t *testing.T) {
 }
 
 func TestEveryDifferenceAroundTheWideNumberIsKept(t *testing.T) {
-	e, d, sent := &Encoder{}, NewDecoder(nil), int64(0)
+	e, d, sent := NewEncoder(), NewDecoder(nil), int64(0)
 	for _, difference := range []int64{0, 1, -1, wideNumber, wideNumber + 1, wideNumber - 1, -wideNumber, -wideNumber - 1, math.MinInt64, math.MaxInt64} {
 		sent += difference
 		if got := Decode[int64](d, Encode(e, &sent)); got != sent {
@@ -50,7 +50,7 @@ func TestEveryDifferenceAroundTheWideNumberIsKept(t *testing.T) {
 func TestAnOperationBelongsToTheReceiversJobAndItsBufferToIt(t *testing.T) {
 	manifests := []*schema.Process{{Rank: 0, Size: 2}, {Rank: 1, Size: 2}}
 	senders, receivers := op.NewJob(nil, manifests), op.NewJob(nil, manifests)
-	e, d := &Encoder{}, NewDecoder(receivers)
+	e, d := NewEncoder(), NewDecoder(receivers)
 	for _, rank := range []int{1, 1, 0, 1} {
 		sent := &op.Op{Call: op.Call{Process: senders.Processes[rank], Operation: schema.Lookup("MPI_Send")}}
 		sent.Send = &op.Buffer{Op: sent, Size: 8}

@@ -11,24 +11,17 @@ import (
 
 // Decoder reads the messages of one Encoder.
 type Decoder struct {
-	job  *op.Job
-	data []byte // what is left of the message
-	read byLayout[readValue]
+	job   *op.Job
+	data  []byte // what is left of the message
+	roots roots
 	// These mirror the Encoder's fields of the same names, and are indexed by a pointer's number.
 	open, clocks, keptConstants []unsafe.Pointer
 	// arena is where small slices without pointers are allocated, since there are many of them.
 	arena []int64
 }
 
-// readValue is the last value that was decoded with a layout. The next is sent as its difference from this one.
-type readValue struct {
-	// image has all of the value's words, with zeros in place of the pointers.
-	image     []int64
-	constants []unsafe.Pointer
-}
-
 // NewDecoder returns a decoder whose values refer to the processes of a job.
-func NewDecoder(job *op.Job) *Decoder { return &Decoder{job: job} }
+func NewDecoder(job *op.Job) *Decoder { return &Decoder{job: job, roots: roots{}} }
 
 // Decode returns the value of the next message.
 func Decode[T any](d *Decoder, message []byte) T {
@@ -43,7 +36,7 @@ func Decode[T any](d *Decoder, message []byte) T {
 }
 
 func take[T any](d *Decoder) (value T) {
-	d.takeValue(layoutOf[T](), unsafe.Pointer(&value))
+	d.takeValue(rootFor[T](d.roots), unsafe.Pointer(&value))
 	return value
 }
 
@@ -59,20 +52,20 @@ func (d *Decoder) takeBytes() (data []byte) {
 }
 
 // takeValue decodes into the memory at base, which must be zeroed.
-func (d *Decoder) takeValue(l *layout, base unsafe.Pointer) {
+func (d *Decoder) takeValue(last *previous, base unsafe.Pointer) {
+	l := last.layout
 	if l.isRaw {
 		d.data = d.data[copy(unsafe.Slice((*byte)(base), l.size), d.data):]
 		return
 	}
-	last := d.read.find(l)
-	if last == nil {
-		last = d.read.add(l, &readValue{make([]int64, l.size/wordSize), make([]unsafe.Pointer, len(l.constants))})
+	if last.bySite != nil {
+		last, d.data = last.forSite(d.data[0]), d.data[1:]
 	}
 	set := d.takeWords(l, last.image)
 	// Copying plain words skips the garbage collector's write barrier. That is safe, since it only writes nil over nil
 	// pointers.
 	copy(unsafe.Slice((*int64)(base), len(last.image)), last.image)
-	// The unchanged constants are set first. Decoding a changed one may decode another value of this layout, which
+	// The unchanged constants are set first. Decoding a changed one may decode another value at this place, which
 	// overwrites last.
 	for i, pointer := range last.constants {
 		*at[unsafe.Pointer](base, l.constants[i].offset) = pointer
@@ -84,7 +77,7 @@ func (d *Decoder) takeValue(l *layout, base unsafe.Pointer) {
 	}
 	for references := set >> len(l.constants); references != 0; references &= references - 1 {
 		r := &l.references[bits.TrailingZeros64(references)]
-		d.takeReference(r, unsafe.Add(base, r.offset))
+		d.takeReference(last, r, unsafe.Add(base, r.offset))
 	}
 }
 
@@ -102,48 +95,48 @@ func (d *Decoder) takeWords(l *layout, image []int64) uint64 {
 	return set >> len(words)
 }
 
-func (d *Decoder) takeReference(r *reference, field unsafe.Pointer) {
+func (d *Decoder) takeReference(owner *previous, r *reference, field unsafe.Pointer) {
 	switch r.kind {
 	case reflect.Pointer:
-		*(*unsafe.Pointer)(field) = d.takePointer(r.target)
+		*(*unsafe.Pointer)(field) = d.takePointer(owner.child(r, 0))
 	case reflect.Slice:
-		length := int(d.takeNumber())
-		elements := d.newElements(r, length)
+		length, last := int(d.takeNumber()), owner.child(r, 0)
+		elements := d.newElements(r.of, last.layout, length)
 		*(*[]byte)(field) = unsafe.Slice((*byte)(elements), length)
 		for i := range uintptr(length) {
-			d.takeValue(r.target, unsafe.Add(elements, i*r.target.size))
+			d.takeValue(last, unsafe.Add(elements, i*last.size))
 		}
 	case reflect.String:
 		*(*string)(field) = string(d.takeBytes())
 	case reflect.Map:
-		reflect.NewAt(r.of, field).Elem().Set(d.takeMap(r))
+		reflect.NewAt(r.of, field).Elem().Set(d.takeMap(r.of, owner.child(r, 0), owner.child(r, 1)))
 	default:
-		l := r.types[d.takeNumber()]
-		step := reflect.New(l.of)
-		d.takeValue(l, step.UnsafePointer())
+		last := owner.child(r, int(d.takeNumber()))
+		step := reflect.New(last.of)
+		d.takeValue(last, step.UnsafePointer())
 		*(*op.Step)(field) = step.Interface().(op.Step)
 	}
 }
 
-func (d *Decoder) takePointer(target *layout) unsafe.Pointer {
+func (d *Decoder) takePointer(last *previous) unsafe.Pointer {
 	number := d.takeNumber()
 	if number != newPointer {
 		return d.open[number-firstNumber]
 	}
-	pointer := reflect.New(target.of).UnsafePointer()
+	pointer := reflect.New(last.of).UnsafePointer()
 	d.open = append(d.open, pointer)
-	d.takeValue(target, pointer)
+	d.takeValue(last, pointer)
 	d.open = d.open[:len(d.open)-1]
 	return pointer
 }
 
 // newElements returns zeroed memory for a slice.
-func (d *Decoder) newElements(r *reference, length int) unsafe.Pointer {
+func (d *Decoder) newElements(slice reflect.Type, element *layout, length int) unsafe.Pointer {
 	// A long-lived slice keeps its whole arena alive, so an arena is small.
 	const arenaWords = 256
-	words := (length*int(r.target.size) + wordSize - 1) / wordSize
+	words := (length*int(element.size) + wordSize - 1) / wordSize
 	switch {
-	case !r.target.hasPointers && 0 < words && words <= arenaWords/4:
+	case !element.hasPointers && 0 < words && words <= arenaWords/4:
 		if len(d.arena) < words {
 			d.arena = make([]int64, arenaWords)
 		}
@@ -151,17 +144,17 @@ func (d *Decoder) newElements(r *reference, length int) unsafe.Pointer {
 		d.arena = d.arena[words:]
 		return elements
 	case length == 1: // this saves the slice header that MakeSlice allocates
-		return reflect.New(r.target.of).UnsafePointer()
+		return reflect.New(element.of).UnsafePointer()
 	}
-	return reflect.MakeSlice(r.of, length, length).UnsafePointer()
+	return reflect.MakeSlice(slice, length, length).UnsafePointer()
 }
 
-func (d *Decoder) takeMap(r *reference) reflect.Value {
-	table := reflect.MakeMap(r.of)
+func (d *Decoder) takeMap(of reflect.Type, lastKey, lastValue *previous) reflect.Value {
+	table := reflect.MakeMap(of)
 	for range d.takeNumber() {
-		key, value := reflect.New(r.key.of), reflect.New(r.target.of)
-		d.takeValue(r.key, key.UnsafePointer())
-		d.takeValue(r.target, value.UnsafePointer())
+		key, value := reflect.New(lastKey.of), reflect.New(lastValue.of)
+		d.takeValue(lastKey, key.UnsafePointer())
+		d.takeValue(lastValue, value.UnsafePointer())
 		table.SetMapIndex(key.Elem(), value.Elem())
 	}
 	return table

@@ -34,15 +34,13 @@ func typeOf(step op.Step) unsafe.Pointer {
 	return reflect.ValueOf(reflect.TypeOf(step)).UnsafePointer()
 }
 
-// layout lists the exported fields of a type, including those of nested structs and arrays. A type has a separate
-// layout for each field that points to it, since successive values of one field differ least.
+// layout lists the exported fields of a type, including those of nested structs and arrays.
 //
 // A value is written as a bitmap, followed by the items whose bits are set. The bitmap has a bit for each word that has
 // changed, each constant that has changed, and each reference that is not nil.
 type layout struct {
-	of     reflect.Type
-	size   uintptr
-	number int // unique among the layouts
+	of   reflect.Type
+	size uintptr
 	// isRaw is set for a type that is not aligned to words, such as a byte. Its bytes are copied as they are.
 	isRaw bool
 	// hasPointers counts the unexported fields too.
@@ -52,6 +50,7 @@ type layout struct {
 	constants   []constantField
 	references  []reference
 	bitmapBytes int
+	children    int // how many targets the references have
 	// sites has the offsets of each pair of fields that names a call site: a process, and the site's ID in that
 	// process.
 	sites [][2]uintptr
@@ -74,10 +73,10 @@ type reference struct {
 	offset uintptr
 	of     reflect.Type
 	kind   reflect.Kind
-	// target is the layout of what a pointer points at, or of an element. key is set only for a map, and types only for
-	// a step.
-	target, key *layout
-	types       []*layout
+	// targets has the layout of what a pointer points at, of a slice's elements, of a map's keys and values, or of each
+	// type of step. Their entries in previous.children begin at firstChild.
+	targets    []*layout
+	firstChild int
 }
 
 // maxBitmapBits bounds the number of words, constants and references of a type, so that its bitmap fits in a uint64.
@@ -85,38 +84,30 @@ const maxBitmapBits = 64
 
 func at[T any](base unsafe.Pointer, offset uintptr) *T { return (*T)(unsafe.Add(base, offset)) }
 
-// layoutKey identifies a layout: a type, and the field that points to it. The top-level value of a message has no
-// owner.
-type layoutKey struct {
-	owner  reflect.Type
-	offset uintptr
-	of     reflect.Type
-}
-
 var (
-	layouts   = map[layoutKey]*layout{}
+	layouts   = map[reflect.Type]*layout{}
 	compiling sync.Mutex
 )
 
 func layoutOf[T any]() *layout {
 	compiling.Lock()
 	defer compiling.Unlock()
-	return compile(layoutKey{of: reflect.TypeFor[T]()})
+	return compile(reflect.TypeFor[T]())
 }
 
-// compile returns the layout for a key. That may be still incomplete, since a type can point back to itself.
-func compile(p layoutKey) *layout {
-	if known := layouts[p]; known != nil {
+// compile returns a type's layout. That may be still incomplete, since a type can point back to itself.
+func compile(t reflect.Type) *layout {
+	if known := layouts[t]; known != nil {
 		return known
 	}
-	l := &layout{of: p.of, size: p.of.Size(), number: len(layouts), isRaw: p.of.Align() < wordSize, isBuffer: p.of == reflect.TypeFor[op.Buffer]()}
-	layouts[p] = l
+	l := &layout{of: t, size: t.Size(), isRaw: t.Align() < wordSize, isBuffer: t == reflect.TypeFor[op.Buffer]()}
+	layouts[t] = l
 	if !l.isRaw {
-		l.add(p.of, 0, true)
+		l.add(t, 0, true)
 	}
 	bits := len(l.words) + len(l.constants) + len(l.references)
 	if bits > maxBitmapBits {
-		panic(p.of.String() + " has too many fields to be sent")
+		panic(t.String() + " has too many fields to be sent")
 	}
 	l.bitmapBytes = (bits + 7) / 8
 	return l
@@ -165,32 +156,16 @@ func (l *layout) addPointer(t reflect.Type, offset uintptr) {
 		l.constants = append(l.constants, constantField{offset, c})
 		return
 	}
-	r := reference{offset: offset, of: t, kind: t.Kind()}
+	r := reference{offset: offset, of: t, kind: t.Kind(), firstChild: l.children}
 	switch r.kind {
 	case reflect.Pointer, reflect.Slice:
-		r.target = compile(layoutKey{l.of, offset, t.Elem()})
+		r.targets = []*layout{compile(t.Elem())}
 	case reflect.Map:
-		r.key, r.target = compile(layoutKey{l.of, offset, t.Key()}), compile(layoutKey{l.of, offset, t.Elem()})
+		r.targets = []*layout{compile(t.Key()), compile(t.Elem())}
 	case reflect.Interface:
 		for _, step := range steps {
-			r.types = append(r.types, compile(layoutKey{l.of, offset, reflect.TypeOf(step).Elem()}))
+			r.targets = append(r.targets, compile(reflect.TypeOf(step).Elem()))
 		}
 	}
-	l.references = append(l.references, r)
-}
-
-// byLayout is a table that is indexed by the number of a layout.
-type byLayout[T any] []*T
-
-func (all *byLayout[T]) find(l *layout) *T {
-	if l.number < len(*all) {
-		return (*all)[l.number]
-	}
-	return nil
-}
-
-func (all *byLayout[T]) add(l *layout, value *T) *T {
-	*all = append(*all, make([]*T, max(l.number+1-len(*all), 0))...)
-	(*all)[l.number] = value
-	return value
+	l.references, l.children = append(l.references, r), l.children+len(r.targets)
 }

@@ -44,7 +44,7 @@ func newTeam(c *Check) *team {
 	t.index, t.count = c.Team.Place()
 	t.outgoing = make([][]addressedBatch, t.count)
 	for member := range t.count {
-		e := &codec.Encoder{}
+		e := codec.NewEncoder()
 		if c.isLive() {
 			e = codec.NewLiveEncoder(func(p *op.Process) bool { return c.Owners[p.Index] == member })
 		}
