@@ -98,12 +98,24 @@ func Check(ctx context.Context, folder *capture.Follower, options Options) (*ana
 	return f.finalReport(err)
 }
 
-// The pause between two cycles doubles while the journals have little that is new. It stays shorter while no job has
-// begun.
 const shortestPause, longestPause, longestWithoutJob = 4 * time.Millisecond, 250 * time.Millisecond, 100 * time.Millisecond
 
+// nextPause returns how long to sleep between two cycles. It settles near the time in which the job fills the queues,
+// since a cycle with few events costs a team as many exchanges as a full one.
+func (f *follower) nextPause(last time.Duration, all news) time.Duration {
+	switch {
+	case all.IsUrgent || len(all.Processes) > 0:
+		return shortestPause
+	case all.IsBehind:
+		return max(last/2, shortestPause)
+	case len(f.jobs) == 0:
+		return min(2*last, longestWithoutJob)
+	}
+	return min(2*last, longestPause)
+}
+
 func (f *follower) run(ctx context.Context) error {
-	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+	for pause := shortestPause; ; {
 		all, err := f.exchangeNews(ctx.Err() != nil)
 		if err != nil {
 			return err
@@ -124,11 +136,7 @@ func (f *follower) run(ctx context.Context) error {
 		} else if all.IsOver && len(f.jobs) == 0 && !all.IsWaiting {
 			return nil
 		}
-		if all.IsBehind || all.IsUrgent || len(all.Processes) > 0 {
-			pause = shortestPause
-		} else if len(f.jobs) == 0 {
-			pause = min(pause, longestWithoutJob)
-		}
+		pause = f.nextPause(pause, all)
 		if !all.IsBehind {
 			time.Sleep(pause)
 		}
