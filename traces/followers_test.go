@@ -149,3 +149,12 @@ func TestSlowFollowersCheckAsMuchAsALaterCheckWhereBootIDsDiffer(t *testing.T) {
 		})
 	}
 }
+
+// Each follower is in a user namespace of its own, as in a container. Open MPI 4.1 then hangs on a long message.
+func TestSlowFollowersInSeparateContainersExchangeMegabytes(t *testing.T) {
+	trace, job := stack.NewTrace(t), longJob(24, "bulk")
+	follower := stack.Verbatim("check", "--follow", "--linger=0", "--patience=10s", string(trace))
+	followers := stack.Job{Stack: stack.OpenMPI4, Command: follower.Args}.Launch(t, onOwnHost...).Start(t)
+	recorded(trace, withEnv(job, "VERBATIM_DATA=full").Launch(t, onOwnHost...)).Run(t).RequireRight(t)
+	followers.Wait(t).RequireStatus(t, 0).RequireOutput(t, "Checked 48 of 48")
+}

@@ -34,6 +34,7 @@ void fail(const char *format, ...) {
 /* One message for each rank, back to back in a mapped file. */
 struct messages {
     int *lengths, *offsets;
+    int *slice_lengths, *slice_offsets;
     int file;
     char *bytes;
     size_t mapped;
@@ -49,6 +50,8 @@ static void *resize(void *memory, size_t size) {
 static struct messages messages_for(int ranks, const char *file) {
     return (struct messages){.lengths = resize(NULL, ranks * sizeof(int)),
                              .offsets = resize(NULL, ranks * sizeof(int)),
+                             .slice_lengths = resize(NULL, ranks * sizeof(int)),
+                             .slice_offsets = resize(NULL, ranks * sizeof(int)),
                              .file = atoi(file)};
 }
 
@@ -72,10 +75,9 @@ static void make_room(struct messages *messages, int ranks) {
 
 static pid_t parent;
 
-enum { SHORTEST_SLEEP_US = 50, LONGEST_SLEEP_US = 10000 };
-
 /* Sleeps between bursts of polls, to leave the core to those that work. */
-static void await(word *request, int polls_in_burst, long longest_sleep) {
+static void await(word *request, int polls_in_burst, long longest_sleep_us) {
+    enum { SHORTEST_SLEEP_US = 50 };
     for (long slept = 0;;) {
         for (int polls = 0; polls < polls_in_burst; polls++) {
             int done;
@@ -85,46 +87,66 @@ static void await(word *request, int polls_in_burst, long longest_sleep) {
         }
         if (getppid() != parent)
             _exit(2);
-        long sleep = MIN(SHORTEST_SLEEP_US + slept / 4, longest_sleep);
+        long sleep = MIN(SHORTEST_SLEEP_US + slept / 4, longest_sleep_us);
         usleep(sleep);
         slept += sleep;
     }
 }
 
+/* Messages go in slices, because Open MPI 4.1 hangs on one of 3 MiB between ranks that share a node but
+ * cannot read each other's memory, as in separate containers. */
+enum { SLICE = 256 << 10 };
+
+static void select_slice(struct messages *messages, int ranks, long start) {
+    for (int rank = 0; rank < ranks; rank++) {
+        int skipped = MIN(start, messages->lengths[rank]);
+        messages->slice_offsets[rank] = messages->offsets[rank] + skipped;
+        messages->slice_lengths[rank] = MIN(messages->lengths[rank] - skipped, SLICE);
+    }
+}
+
+static void exchange_slice(struct messages *out, struct messages *in, int ranks, long start) {
+    /* All ranks are present by now, and some transports move only one fragment for each poll. */
+    enum { POLLS = 40, LONGEST_SLEEP_US = 400 };
+    select_slice(out, ranks, start);
+    select_slice(in, ranks, start);
+    word world = abi_predefined("MPI_COMM_WORLD"), byte = abi_predefined("MPI_BYTE"), request = 0;
+    MPI(Ialltoallv, (word)out->bytes, (word)out->slice_lengths, (word)out->slice_offsets, byte,
+        (word)in->bytes, (word)in->slice_lengths, (word)in->slice_offsets, byte, world, (word)&request);
+    await(&request, POLLS, LONGEST_SLEEP_US);
+}
+
 /* What goes to each rank first. Most exchanges have only short messages, and need no more. */
 struct envelope {
-    int length;
-    bool sender_has_long;
-    char bytes[123];
+    int length, longest_of_sender;
+    char bytes[120];
 };
 
-static void exchange(const struct messages *out, struct messages *in, int ranks) {
-    /* The others may be at work for long before the first call. In the second all are present, and some
-     * transports move only one fragment for each poll of both ends, so long sleeps would stall it. */
-    enum { POLLS_FOR_OTHERS = 2, POLLS_FOR_DATA = 40 };
+static void exchange(struct messages *out, struct messages *in, int ranks) {
+    /* The other ranks may be at work for long. */
+    enum { POLLS = 2, LONGEST_SLEEP_US = 10000 };
     static struct envelope *sent, *got;
     sent = resize(sent, ranks * sizeof *sent);
     got = resize(got, ranks * sizeof *got);
-    bool has_long = false;
+    int longest = 0, room = sizeof sent->bytes;
     for (int rank = 0; rank < ranks; rank++)
-        has_long |= (size_t)out->lengths[rank] > sizeof sent->bytes;
+        longest = MAX(longest, out->lengths[rank]);
     for (int rank = 0; rank < ranks; rank++) {
-        sent[rank] = (struct envelope){.length = out->lengths[rank], .sender_has_long = has_long};
-        if (!has_long)
+        sent[rank] = (struct envelope){.length = out->lengths[rank], .longest_of_sender = longest};
+        if (longest <= room)
             memcpy(sent[rank].bytes, out->bytes + out->offsets[rank], out->lengths[rank]);
     }
     word world = abi_predefined("MPI_COMM_WORLD"), byte = abi_predefined("MPI_BYTE"), request = 0;
     MPI(Ialltoall, (word)sent, sizeof *sent, byte, (word)got, sizeof *got, byte, world, (word)&request);
-    await(&request, POLLS_FOR_OTHERS, LONGEST_SLEEP_US);
+    await(&request, POLLS, LONGEST_SLEEP_US);
     for (int rank = 0; rank < ranks; rank++) {
         in->lengths[rank] = got[rank].length;
-        has_long |= got[rank].sender_has_long;
+        longest = MAX(longest, got[rank].longest_of_sender);
     }
     make_room(in, ranks);
-    if (has_long) {
-        MPI(Ialltoallv, (word)out->bytes, (word)out->lengths, (word)out->offsets, byte, (word)in->bytes,
-            (word)in->lengths, (word)in->offsets, byte, world, (word)&request);
-        await(&request, POLLS_FOR_DATA, SHORTEST_SLEEP_US);
+    if (longest > room) {
+        for (long start = 0; start < longest; start += SLICE)
+            exchange_slice(out, in, ranks, start);
         return;
     }
     for (int rank = 0; rank < ranks; rank++)
