@@ -25,7 +25,7 @@ var onOwnHost = []string{"unshare", "--map-root-user", "--uts", "sh", "-c", `hos
 // Each of the team has one rank, so every operation passes between the two. That is the dearest case.
 func BenchmarkFollowing(b *testing.B) {
 	const target = 1.5
-	for scenario, rounds := range map[string]int{"pipeline": 300_000, "two_windows": 20_000} {
+	for scenario, rounds := range map[string]int{"pipeline": 900_000, "two_windows": 60_000} {
 		b.Run(scenario, func(b *testing.B) {
 			job, measured := longJob(rounds, scenario), samples{}
 			follow := func(isTeam bool) float64 {

@@ -71,7 +71,7 @@ func (c *Check) newReader(s *runner, shard int) *reader {
 	const shortestTurn, longestTurn, inJob, inRound, forEachMember = 4, 128, 1 << 16, 1 << 10, 1 << 7
 	r.eventsPerTurn, r.eventsPerRound = min(max(inJob/len(c.job.Processes), shortestTurn), longestTurn), cmp.Or(c.EventsPerRound, inRound)
 	if c.team != nil {
-		r.eventsPerRound = cmp.Or(c.EventsPerRound, max(2*inRound, forEachMember*c.team.count))
+		r.eventsPerRound = cmp.Or(c.EventsPerRound, max(4*inRound, forEachMember*c.team.count))
 	}
 	c.readers = append(c.readers, r)
 	return r
