@@ -76,6 +76,7 @@ func requireAllChecked(t *testing.T, report *analyze.Report) {
 	}
 }
 
+// The put and its flag both arrive between two snapshots, so a store would explain the fault, and a warning is enough.
 func TestAWrongPutIsFoundAlthoughOnlyAFlagAnnouncesIt(t *testing.T) {
 	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
 		check := func(fault func(*reference.Op)) *analyze.Report {
@@ -83,8 +84,8 @@ func TestAWrongPutIsFoundAlthoughOnlyAFlagAnnouncesIt(t *testing.T) {
 		}
 		requireAllChecked(t, check(nil))
 		for _, fault := range []func(*reference.Op){flipsInnerBit, (*reference.Op).IsLost} {
-			if report := check(fault); len(report.Findings) != 1 || !report.Failed() || report.Findings[0].Cause == program {
-				t.Errorf("want one error\n%s", printed(t, report.WriteText))
+			if report := check(fault); len(report.Findings) != 1 || report.Findings[0].Cause == program {
+				t.Errorf("want one finding\n%s", printed(t, report.WriteText))
 			}
 		}
 	})
@@ -96,8 +97,8 @@ func TestAnnouncedPutsAreJudgedBeforeTheirSnapshotsAreDropped(t *testing.T) {
 	report := announcingJobOf(t, reference.Config{Kind: passive, Ranks: manyRanks}, rounds, func(j twin, round int) {
 		handOver(j, round, flipsInnerBit, nil)
 	})
-	if len(report.Findings) != 1 || !report.Failed() || 10*report.Coverage.Checked < 9*report.Coverage.Operations {
-		t.Errorf("want one error, and 90%% of the operations checked\n%s", printed(t, report.WriteText))
+	if len(report.Findings) != 1 || 10*report.Coverage.Checked < 9*report.Coverage.Operations {
+		t.Errorf("want one finding, and 90%% of the operations checked\n%s", printed(t, report.WriteText))
 	}
 }
 

@@ -148,6 +148,7 @@ func (r *Rank) endAccess(c *call, o *op.Op) {
 		done.Fetched, done.OnlyFetched = true, !isPassive && o.Send != nil
 		r.noteOwnPossibleSync(c, op.ReadRemote)
 		r.intervals.readOwnMemory = r.intervals.readOwnMemory || isPassive && !c.entered.Nested && remote.Rank == r.process.Rank
+		r.intervals.hasReadPeer = r.intervals.hasReadPeer || remote.Rank != r.process.Rank
 		if synchronisesAtEntry(c) && o.Seq != c.Seq {
 			done.At, done.Returns = c.entered, r.position
 		}

@@ -14,6 +14,7 @@ type intervals struct {
 	loop      pollLoop
 	// readOwnMemory is set if the last call fetched from the rank's own exposed memory.
 	readOwnMemory bool
+	hasReadPeer   bool // as in op.Interval
 }
 
 // pollLoop describes the polling calls that a rank has made since its last other call. A poll from a call site that is
@@ -51,7 +52,7 @@ func (r *Rank) noteInterval(c *call) {
 }
 
 func (r *Rank) intervalBefore(c *call) *op.Interval {
-	interval := &op.Interval{At: r.now(false), First: r.position, Last: r.position, End: c.Time}
+	interval := &op.Interval{At: r.now(false), First: r.position, Last: r.position, End: c.Time, HasReadPeer: r.intervals.hasReadPeer}
 	if c.Operation.Kind == schema.KindAccess && c.event.Send.Segments > 0 {
 		interval.Writes = 1
 	}

@@ -60,6 +60,8 @@ type Interval struct {
 	// AfterOwnRead is set if the interval follows a call that read the rank's own memory, and may have seen a write
 	// that cannot be identified.
 	AfterOwnRead bool
+	// HasReadPeer is set if the rank has read another rank's memory at any time before, and so may poll flags there.
+	HasReadPeer bool
 	// Continues is set if the interval may be merged with the next, because no other rank learns anything from the call
 	// between them.
 	Continues bool

@@ -6,135 +6,216 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/internal/sketch"
 )
 
 // A program may announce each passive-target put by a flag in a window, which orders nothing in the trace. By
-// happens-before, any snapshot may then show the next put already. But the puts to a range arrive in order, so its
-// snapshots can be followed by their contents:
+// happens-before, any snapshot may then show the next put already. But the puts to a range arrive in order, so they can
+// be matched with its snapshots by their contents:
 //
 //  1. A put has arrived if a snapshot shows it, after the one that showed the previous put.
-//  2. A target that has long seen each put of a call site, and stored nothing over them, is taken to go on so.
-//  3. A put is then wrong if the range came to rest with other bytes before the next put, or if it was still unchanged
-//     when the target had seen the put's flag and synchronised.
+//  2. A put that no snapshot shows is reported only after a long run of the call site's puts that all showed. Many
+//     targets overwrite every put at once, and many origins overwrite puts that were never needed.
+//  3. Such a run does not prove that the target stored nothing this time. So the finding is a warning, unless the
+//     snapshots and the flag rule a store out (flags.go).
 
-// maxPutsUnseen is after how many consecutive puts that no snapshot shows a range is no longer followed.
-const maxPutsUnseen = 4
+// maxPutsUnmatched is after how many consecutive puts that no snapshot shows the search in a range is given up.
+const maxPutsUnmatched = 4
 
-// trail is how far a range's puts have been followed through its snapshots.
-type trail struct {
-	at     op.Position // of the snapshot that showed the latest put
-	unseen int         // how many puts have come since
+// matchProgress is how far a range's puts have been matched with its snapshots.
+type matchProgress struct {
+	at        op.Position // of the snapshot that showed the latest put
+	unmatched int         // how many puts have come since
 }
 
-// sighting is what the snapshots after the previous put show of a put. Each snapshot may be nil.
-type sighting struct {
-	isFollowed bool // the put was searched for
-	isFirst    bool // it is the first of the pass that was
+// putSearch is what the snapshots after the previous put show of a put. Each snapshot may be nil.
+type putSearch struct {
+	isFirst bool // no earlier put of the pass was searched for
 
-	previous *shadow.Snapshot // has what the range held before
-	lastOld  *shadow.Snapshot // the last that still has that
-	foreign  *shadow.Snapshot // the first in which the range rests with bytes that no put explains
-	shown    *shadow.Snapshot
-	next     *shadow.Snapshot // shows the next put, and ended the search
-	// mayHaveStored is set if any of the snapshots, at rest or not, has bytes that no put explains.
+	previous  *shadow.Snapshot // has what the range held before the put
+	unchanged *shadow.Snapshot // the last that still has that
+	mismatch  *shadow.Snapshot // the first with words that no put explains, and that the next snapshot has too
+	shown     *shadow.Snapshot // shows the put, and ended the search
+	nextShown *shadow.Snapshot // shows the next put, and ended the search
+	// mayHaveStored is set if any of the snapshots has words that no put explains.
 	mayHaveStored bool
 }
 
-// followPut sets the sighting of the phase's put, if happens-before leaves no snapshot to check it by, or left none for
-// the previous put.
-func (h *History) followPut() {
-	p, put := h.Phase, h.Phase.Members[0]
-	isWorthFollowing := h.LaterWritesFrom() < p.Until || p.Until == op.Never || h.trail.at > p.From
-	isPassivePut := p.Lock != op.NoLock && p.isLonePut() && p.Ready && len(h.Writers) == 1
-	if !isWorthFollowing || !isPassivePut || !put.hasReliableSource() || len(h.omittedWrites) > 0 {
+// verifyWrites compares the phase's writes with the target's snapshots: by happens-before, and then by their contents.
+func (h *History) verifyWrites() {
+	if !h.needsSearch() {
+		h.verify()
 		return
 	}
-	isFirst := h.trail.at == 0
-	if h.trail.at < p.From {
-		isKept := isFirst || h.View.Changes(h.trail.at, p.From, MaxChangesTried, func(s *shadow.Snapshot) bool { return !h.View.MayHaveChangedAt(s) })
-		if !isKept {
-			h.siteRecordOf(put.Access).seenInTurn = 0
-		}
-		h.trail = trail{at: p.From}
-	}
-	if h.trail.unseen < maxPutsUnseen {
-		h.seen = h.findPut(isFirst)
-	}
-}
-
-// judgeSighting gives a verdict to a followed put that verify has left without one, and moves the trail on.
-func (h *History) judgeSighting() {
-	seen, put := h.seen, h.Phase.Members[0]
-	h.seen = sighting{}
-	if !seen.isFollowed {
+	isFirst := h.matched.at == 0
+	h.skipToPhase()
+	if h.matched.unmatched >= maxPutsUnmatched {
+		h.verify()
 		return
 	}
-	record := h.siteRecordOf(put.Access)
-	isHabit := record.seenInTurn >= intactWrites && h.trail.unseen == 0 && !h.HasUnseenWrites() && !h.Region.Window.Kernels
-	switch {
-	case put.Faulted || len(h.Writers) != 1:
-	case isHabit && seen.lastOld != nil && (h.isOverdue(seen) || h.wasAnnounced(put, seen)):
-		h.Rules.MissingWhenKnown(h, seen.lastOld)
-		h.Conclude(op.Checked)
-	case seen.shown != nil:
-		verdict, _ := h.Shows(seen.shown)
-		h.Conclude(verdict)
-	case isHabit && seen.foreign != nil && (seen.next != nil || seen.foreign.At <= h.furtherWritesFrom()):
-		h.Conclude(h.Rules.NeverShown(h, seen.foreign, Comparison{h.ExpectedChecksums(), h.View.Checksums(seen.foreign)}))
-	case isHabit:
-		h.Conclude(op.NoSnapshot)
-	}
-	switch {
-	case seen.shown == nil:
-		h.trail.unseen, record.seenInTurn = h.trail.unseen+1, 0
-	case seen.mayHaveStored:
-		h.trail, record.seenInTurn = trail{at: seen.shown.At}, 0
-	case seen.isFirst:
-		h.trail = trail{at: seen.shown.At} // what the target did with the previous put is not known
-	default:
-		h.trail = trail{at: seen.shown.At}
-		record.seenInTurn++
-	}
+	h.search = h.searchForPut(isFirst)
+	h.verify()
+	h.concludeSearch()
+	h.countSearch()
+	h.search = putSearch{}
 }
 
-// findPut searches the snapshots from the trail on for the phase's put.
-func (h *History) findPut(isFirst bool) (seen sighting) {
+// needsSearch reports whether the phase is a single passive-target put, and happens-before leaves no snapshot to check
+// it by, or left none for the previous put.
+func (h *History) needsSearch() bool {
+	p := h.Phase
+	lacksSnapshot := h.LaterWritesFrom() < p.Until || p.Until == op.Never || h.matched.at > p.From
+	isPassivePut := p.Lock != op.NoLock && p.isLonePut() && len(h.Writers) == 1
+	isComparable := p.Ready && p.Members[0].hasReliableSource() && len(h.omittedWrites) == 0
+	return lacksSnapshot && isPassivePut && isComparable
+}
+
+// skipToPhase moves the start of the search up to where the phase's put can first have arrived. A change of the range
+// before that may be the target's store, and ends the call site's run.
+func (h *History) skipToPhase() {
+	from, until := h.matched.at, h.Phase.From
+	if from >= until {
+		return
+	}
+	if from != 0 && !h.isUnchangedBetween(from, until) {
+		h.siteRecordOf(h.Phase.Members[0].Access).shownInARow = 0
+	}
+	h.matched = matchProgress{at: until}
+}
+
+// isUnchangedBetween reports whether no snapshot in (from, until] shows a change of the range.
+func (h *History) isUnchangedBetween(from, until op.Position) bool {
+	return h.View.Changes(from, until, MaxChangesTried, func(s *shadow.Snapshot) bool { return !h.View.MayHaveChangedAt(s) })
+}
+
+// searchForPut searches the snapshots after the previous put's for the phase's put.
+func (h *History) searchForPut(isFirst bool) putSearch {
 	put, next := h.LastWriter(), h.nextPut()
-	seen = sighting{isFollowed: true, isFirst: isFirst, previous: h.View.Before(h.trail.at)}
-	if h.holdsPut(put, seen.previous) {
-		seen.shown = seen.previous
-		return seen
+	found := putSearch{isFirst: isFirst, previous: h.View.Before(h.matched.at)}
+	if h.holdsPut(put, found.previous) {
+		found.shown = found.previous
+		return found
 	}
-	last := seen.previous
-	hasSeenAll := h.View.Changes(h.trail.at, h.Phase.Until, changesTried(isFirst), func(s *shadow.Snapshot) bool {
+	hasChanged := false
+	hasSeenAll := h.View.Changes(h.matched.at, h.Phase.Until, changesTried(isFirst), func(s *shadow.Snapshot) bool {
 		if !h.View.MayHaveChangedAt(s) {
 			return true
 		}
-		if last == seen.previous {
-			seen.lastOld = h.View.Before(s.At - 1)
+		if !hasChanged {
+			found.unchanged = h.View.Before(s.At - 1)
 		}
-		last = s
+		hasChanged = true
 		switch {
 		case h.holdsPut(put, s):
-			seen.shown = s
+			found.shown = s
 		case h.holdsPut(next, s):
-			seen.next = s
-		case seen.foreign == nil && h.hasForeignWords(s, seen.previous, next):
-			seen.mayHaveStored = true
-			if h.restsAt(s) {
-				seen.foreign = s
+			found.nextShown = s
+		case found.mismatch == nil && h.hasUnexplainedWords(s, found.previous, next):
+			found.mayHaveStored = true
+			if h.isSameInNextSnapshot(s) {
+				found.mismatch = s
 			}
 		}
-		return seen.shown == nil && seen.next == nil
+		return found.shown == nil && found.nextShown == nil
 	})
-	if hasSeenAll && last == seen.previous {
-		seen.lastOld = h.View.Before(h.Phase.Until)
+	if hasSeenAll && !hasChanged {
+		found.unchanged = h.View.Before(h.Phase.Until)
 	}
-	if seen.previous == nil || h.holdsPut(next, seen.previous) {
-		seen.lastOld = nil
+	if found.previous == nil {
+		found.unchanged = nil
 	}
-	return seen
+	return found
+}
+
+// concludeSearch gives a verdict to the put that was searched for.
+func (h *History) concludeSearch() {
+	found, put := h.search, h.Phase.Members[0]
+	if put.Faulted || len(h.Writers) != 1 {
+		return
+	}
+	hasLongShown := h.siteRecordOf(put.Access).shownInARow >= intactWrites && h.matched.unmatched == 0
+	isExpectedToShow := hasLongShown && !h.HasUnseenWrites() && !h.Region.Window.Kernels
+	isMissing, stores := false, AnyStores
+	if isExpectedToShow {
+		isMissing, stores = h.isMissing(put)
+	}
+	switch {
+	case isMissing:
+		h.Conclude(h.Rules.MissingPut(h, found.unchanged, stores))
+	case found.shown != nil:
+		verdict, _ := h.Shows(found.shown)
+		h.Conclude(verdict)
+	case isExpectedToShow && found.mismatch != nil && !h.mayShowFurtherWrite(found.mismatch):
+		words := Comparison{h.ExpectedChecksums(), h.View.Checksums(found.mismatch)}
+		h.Conclude(h.Rules.WrongPut(h, found.mismatch, words, h.storesBeforeMismatch(put, words)))
+	case isExpectedToShow:
+		h.Conclude(op.NoSnapshot)
+	}
+}
+
+// countSearch extends or ends the call site's run, and notes where the next search starts.
+func (h *History) countSearch() {
+	found, record := h.search, h.siteRecordOf(h.Phase.Members[0].Access)
+	if found.shown == nil {
+		h.matched.unmatched++
+	} else {
+		h.matched = matchProgress{at: found.shown.At}
+	}
+	switch {
+	case found.shown == nil || found.mayHaveStored:
+		record.shownInARow = 0
+	case !found.isFirst: // what the target did with the put before the first is not known
+		record.shownInARow++
+	}
+}
+
+// isMissing reports whether the range still had its old contents when the target knew, from the put's flag or from a
+// call, that the put was complete. It also returns how free the target was to have stored them back.
+func (h *History) isMissing(put Member) (bool, LocalStores) {
+	found := h.search
+	old := found.unchanged
+	if old == nil {
+		return false, AnyStores
+	}
+	flag := h.raisedFlag(put.Access, old.DueAt-1)
+	isOverdue := old.At >= h.Phase.Until && old.At <= h.furtherWritesFrom() && len(h.unverified) > 0
+	switch {
+	case flag == nil && !isOverdue, h.holdsLaterPut(put, old):
+		return false, AnyStores
+	case flag == nil:
+		return true, AnyStores
+	case found.shown == nil:
+		return true, h.storesBefore(flag, put.Access, flag.shown)
+	}
+	// The put arrived late, unless those are the bytes of a later one.
+	return !h.holdsLaterPut(put, found.shown), NoStores
+}
+
+// storesBeforeMismatch returns how free the target was to have stored the wrong words itself.
+func (h *History) storesBeforeMismatch(put Member, words Comparison) LocalStores {
+	found := h.search
+	if found.previous == nil {
+		return AnyStores
+	}
+	changedOnlyInCalls := h.View.Changes(found.previous.At, found.mismatch.At, MaxChangesTried, func(s *shadow.Snapshot) bool {
+		return !h.View.MayHaveChangedAt(s) || h.isInsideCall(&h.View, s)
+	})
+	if changedOnlyInCalls {
+		return NoStores
+	}
+	// Words that are no nearer to this put than to the previous one may be the target's work on the previous one.
+	sincePrevious := Comparison{h.View.Checksums(found.previous), words.Got}
+	hasMostlyArrived := 2*len(words.WrongWords()) <= len(words.Want) && len(words.WrongWords()) < len(sincePrevious.WrongWords())
+	flag := h.raisedFlag(put.Access, h.Phase.Until)
+	if !hasMostlyArrived || flag == nil || found.mismatch.At > flag.shown.At {
+		return AnyStores
+	}
+	return h.storesBefore(flag, put.Access, found.mismatch)
+}
+
+// isInsideCall reports whether none of the target's code ran between a snapshot of a view and the one before it.
+func (t *Target) isInsideCall(view *shadow.View, s *shadow.Snapshot) bool {
+	before := view.Before(s.At - 1)
+	return before != nil && t.RanNoProgramCode(view.Region, before, s)
 }
 
 // changesTried returns how many changed snapshots are searched for an access. The first of a pass may lie far into those
@@ -166,6 +247,21 @@ func (h *History) furtherWritesFrom() op.Position {
 	return h.end
 }
 
+// mayShowFurtherWrite reports whether a snapshot of the search may show a later write other than nextPut. It cannot if
+// it precedes the snapshot that shows nextPut, unless the origin sends those bytes again.
+func (h *History) mayShowFurtherWrite(s *shadow.Snapshot) bool {
+	nextShown := h.search.nextShown
+	return s.At > h.furtherWritesFrom() && (nextShown == nil || h.holdsLaterPut(h.nextPut(), nextShown))
+}
+
+// holdsLaterPut reports whether a snapshot has the bytes of a put that follows another, and that may have arrived.
+func (h *History) holdsLaterPut(earlier Member, s *shadow.Snapshot) bool {
+	return slices.ContainsFunc(h.Members, func(m Member) bool {
+		isKnownPut := m.Overwrites() && !m.Is(op.OwnBuffer|op.Unknown) && m.hasReliableSource()
+		return m.number > earlier.number && m.From < s.At && isKnownPut && h.holdsPut(m, s)
+	})
+}
+
 // holdsPut reports whether a snapshot has the bytes of a put. Either may be missing.
 func (h *History) holdsPut(put Member, s *shadow.Snapshot) bool {
 	if put.Access == nil || s == nil {
@@ -189,92 +285,31 @@ func (h *History) holds(m Member, buffer *op.Buffer, data []byte, s *shadow.Snap
 	return verdict, verdict.Passed() && equal
 }
 
-// restsAt reports whether the next snapshot finds the range as this one did.
-func (h *History) restsAt(s *shadow.Snapshot) bool {
+// isSameInNextSnapshot reports whether the next snapshot finds the range as this one did.
+func (h *History) isSameInNextSnapshot(s *shadow.Snapshot) bool {
 	next := h.View.After(s.At + 1)
 	return next != nil && !h.View.MayHaveChangedAt(next)
 }
 
-// hasForeignWords reports whether a snapshot is not just the phase's put, partly arrived or partly overwritten by the
-// next. A word counts as another's only together with a neighbour, since a single checksum often matches by chance.
-func (h *History) hasForeignWords(s, previous *shadow.Snapshot, next Member) bool {
+// hasUnexplainedWords reports whether a snapshot is not just the phase's put, partly arrived or partly overwritten by
+// the next. Those explain a word only together with a neighbour, since a single checksum often matches by chance.
+func (h *History) hasUnexplainedWords(s, previous *shadow.Snapshot, next Member) bool {
 	words, others := Comparison{h.ExpectedChecksums(), h.View.Checksums(s)}, [][]byte{h.View.Checksums(previous)}
 	if next.Access != nil {
 		others = append(others, h.checksumsIn(next, next.Send))
 	}
-	wrong, foreign, last := words.WrongWords(), 0, len(words.Got)-1
+	wrong, unexplained, last := words.WrongWords(), 0, len(words.Got)-1
 	for _, i := range wrong {
 		explains := func(other []byte) bool {
 			fits := func(at int) bool { return other[at] == words.Got[at] || other[at] == noChecksum }
-			return other == nil || fits(i) && (i == 0 || i == last || fits(i-1) || fits(i+1))
+			isAtEdge := i == 0 || i == last
+			return other == nil || fits(i) && (isAtEdge || fits(i-1) || fits(i+1))
 		}
 		if !slices.ContainsFunc(others, explains) {
-			foreign++
+			unexplained++
 		}
 	}
 	// A put that has only just begun, or has all but ended, may stop within a word.
 	mayBeTorn := len(wrong) == 1 && (wrong[0] == 0 || wrong[0] == last)
-	return 2*foreign > len(wrong) && !mayBeTorn
-}
-
-// isOverdue reports whether the range was still unchanged when the target knew that the put was complete, and no later
-// snapshot has shown the put either.
-func (h *History) isOverdue(seen sighting) bool {
-	return seen.lastOld.At >= h.Phase.Until && seen.lastOld.At <= h.furtherWritesFrom() && len(h.unverified) > 0
-}
-
-// wasAnnounced reports whether the target saw the put's flag, and then synchronised, while the range was still
-// unchanged.
-func (h *History) wasAnnounced(put Member, seen sighting) bool {
-	if seen.lastOld.DueAt <= seen.previous.At {
-		return false
-	}
-	flag := h.flagOf(put.Access)
-	if flag == nil {
-		return false
-	}
-	view := shadow.View{Region: flag.Region, Pieces: []shadow.Piece{{Span: flag.Bounds, Slot: -1}}, Size: flag.Bounds.Size()}
-	first, second := view.Before(seen.previous.At), view.Before(seen.lastOld.DueAt-1)
-	before, raised, form := view.Read(first), view.Read(second), func(value []byte) []byte { return value }
-	// A checksum may match by chance, so it serves only against a put that never showed at all.
-	if (before == nil || raised == nil) && seen.next != nil {
-		before, raised, form = view.Checksums(first), view.Checksums(second), sketchOfWords
-	}
-	if before == nil || raised == nil || !bytes.Equal(raised, form(flag.Operand())) {
-		return false
-	}
-	others, areKnown := h.valuesBefore(flag)
-	mayBeOther := slices.ContainsFunc(others, func(value []byte) bool { return bytes.Equal(raised, form(value)) })
-	return areKnown && !mayBeOther && !bytes.Equal(raised, before)
-}
-
-func sketchOfWords(value []byte) []byte { return sketch.AppendChecksums(nil, value) }
-
-// flagOf returns the origin's first write of one known word after a put was complete, or nil.
-func (t *Target) flagOf(put *Access) *Access {
-	later := t.Later(put)
-	for _, a := range later[:min(len(later), MaxLaterWrites)] {
-		isWord := a.Region != nil && a.Overwrites() && a.Bounds.Size() <= op.WordSize
-		if isWord && a.Process == put.Process && put.IsOver(a.Began) && a.Operand() != nil {
-			return a
-		}
-	}
-	return nil
-}
-
-// valuesBefore returns what a flag's word may hold before the flag arrives: zero, which the target may reset it to, and
-// the last two values written. They are not known if another origin writes the word too.
-func (t *Target) valuesBefore(flag *Access) (values [][]byte, areKnown bool) {
-	const searched, most = 1 << 8, 3
-	at, values := len(t.Log)-len(t.Later(flag)), [][]byte{make([]byte, flag.Bounds.Size())}
-	for _, a := range slices.Backward(t.Log[max(at-searched, 0):min(at+searched, len(t.Log))]) {
-		switch {
-		case !a.Is(op.Writes) || !a.Bounds.Overlaps(flag.Bounds):
-		case a.Process != flag.Process || !a.Overwrites() || a.Bounds != flag.Bounds:
-			return nil, false
-		case a.number < flag.number && len(values) < most:
-			values = append(values, a.Operand())
-		}
-	}
-	return values, !slices.ContainsFunc(values, func(value []byte) bool { return value == nil })
+	return 2*unexplained > len(wrong) && !mayBeTorn
 }

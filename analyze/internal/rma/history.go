@@ -36,9 +36,9 @@ type History struct {
 	end op.Position
 	// omittedWrites are such writes, if one of them may be concurrent with the last phase. Only an overflow leaves any.
 	omittedWrites []Member
-	// trail and seen follow puts through the snapshots by their contents (announced.go).
-	trail trail
-	seen  sighting
+	// matched and search serve to match puts with snapshots by their contents (announced.go).
+	matched matchProgress
+	search  putSearch
 	// heldAt has, for each origin, the snapshot whose local store explained its latest read.
 	heldAt map[*op.Process]op.Position
 	// These back Fold.Terms and Writers in the usual case of a single put, to save allocations.
@@ -123,9 +123,7 @@ func (h *History) run() {
 		}
 		if p.Effects&op.Writes != 0 {
 			h.InFlightUntil, lastWriter = max(h.InFlightUntil, p.Until), p
-			h.followPut()
-			h.verify()
-			h.judgeSighting()
+			h.verifyWrites()
 		}
 		if p.Ready {
 			h.Rules.LocalStoreRaces(h)

@@ -62,8 +62,12 @@ func (t *Target) overflowAheadOfSnapshots(now int64) {
 	const longLog = 1 << 5
 	hasTooMany := func(region *shadow.Region) bool { return len(region.Snapshots) > t.historyLimit()/2 }
 	if len(t.Log) >= longLog && slices.ContainsFunc(t.memory.Regions, hasTooMany) {
-		t.overflow(now)
-		t.overflow(now)
+		// The older half of the snapshots may reach beyond the older half of the log. Each overflow judges half of what
+		// is left, so two judge three quarters.
+		const halvings = 2
+		for range halvings {
+			t.overflow(now)
+		}
 	}
 }
 

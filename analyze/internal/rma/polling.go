@@ -28,8 +28,8 @@ type siteRecord struct {
 	unchanged int
 	// fetches counts the consecutive fetching atomics that found the expected value.
 	fetches int
-	// seenInTurn counts the consecutive puts that a snapshot showed, with no store in between (announced.go).
-	seenInTurn int
+	// shownInARow counts the consecutive puts that a snapshot showed, with no store in between (announced.go).
+	shownInARow int
 	// consumes is set once the target may have overwritten a write before learning of its completion. clears is set
 	// once it has reset one afterwards, by filling it with a single byte value.
 	consumes, clears bool
@@ -113,7 +113,7 @@ func (h *History) isUnchangedAfterCompletion(s *shadow.Snapshot) bool {
 	if completed == nil || completed.At >= s.At || completed.SameCall(s.At) || !s.SameCall(h.Phase.From) {
 		return false
 	}
-	return h.View.Changes(completed.At, s.At, MaxChangesTried, func(next *shadow.Snapshot) bool { return !h.View.MayHaveChangedAt(next) })
+	return h.isUnchangedBetween(completed.At, s.At)
 }
 
 // NeverPolls reports whether only polling could have told the target of a write during some phases, and the target has

@@ -98,7 +98,8 @@ func (h *History) targetHeld(m Member) (held bool) {
 		previous := h.View.Before(s.At - 1)
 		isLaterWrite := h.LaterWritesFrom() < s.At && previous != nil && h.RanNoProgramCode(h.Region, previous, s) && !h.HasUnseenWrites()
 		followsGap := previous != nil && previous.At < h.snapshotsDroppedUntil && h.snapshotsDroppedUntil <= s.At
-		mayBeDropped = mayBeDropped || followsGap && s.At > previousRead && h.View.MayHaveChangedAt(s)
+		changedInGap := followsGap && s.At > previousRead && h.View.MayHaveChangedAt(s)
+		mayBeDropped = mayBeDropped || changedInGap
 		verdict, equal := h.holds(m, m.Recv, m.Result(), s)
 		held = equal && !isLaterWrite
 		if held {

@@ -44,12 +44,12 @@ type Rules interface {
 	// WrongWrite is called for writes that every snapshot from first to due fails to show. They had to be visible by
 	// due.
 	WrongWrite(h *History, first, due *shadow.Snapshot)
-	// NeverShown is called for a put that no snapshot shows, although the target has long seen each one. The range came
-	// to rest with other words at s.
-	NeverShown(h *History, s *shadow.Snapshot, words Comparison) op.Verdict
-	// MissingWhenKnown is called for a put that had not begun to arrive at s, although the target knew by then, from a
-	// call or from a flag, that it was complete.
-	MissingWhenKnown(h *History, s *shadow.Snapshot)
+	// WrongPut is called for a put that no snapshot shows, although the call site's puts have long shown. The range
+	// had other words at s, which the target was free to store as far as stores says.
+	WrongPut(h *History, s *shadow.Snapshot, words Comparison, stores LocalStores) op.Verdict
+	// MissingPut is likewise called if the range still had its old contents at s, although the target knew by then,
+	// from a call or from a flag, that the put was complete.
+	MissingPut(h *History, s *shadow.Snapshot, stores LocalStores) op.Verdict
 	// WrongTotal is called for additions that do not add up to what their block holds.
 	WrongTotal(run *Additions)
 	// NoLegalOrder is called for atomics whose results no order explains.

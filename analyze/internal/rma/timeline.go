@@ -66,6 +66,7 @@ func (t *Target) mergeIntervals(first, end int) {
 		merged.Writes += other.Writes
 		merged.Lock = max(merged.Lock, other.Lock)
 		merged.Publishes, merged.AfterOwnRead = merged.Publishes || other.Publishes, merged.AfterOwnRead || other.AfterOwnRead
+		merged.HasReadPeer = merged.HasReadPeer || other.HasReadPeer
 		merged.Idle, merged.Awaits = merged.Idle && other.Idle, merged.Awaits && other.Awaits
 	}
 	t.intervals = slices.Delete(t.intervals, first+1, end)

@@ -126,7 +126,7 @@ func (h *History) SeenEarly(until op.Position) (seen *shadow.Snapshot) {
 	if h.isCostly() {
 		return nil
 	}
-	if shown := h.seen.shown; shown != nil && shown != h.seen.previous && shown.At <= until {
+	if shown := h.search.shown; shown != nil && shown != h.search.previous && shown.At <= until {
 		return shown
 	}
 	h.View.Changes(h.Phase.From, until, MaxChangesTried/2, func(s *shadow.Snapshot) bool {

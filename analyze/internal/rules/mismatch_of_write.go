@@ -243,6 +243,10 @@ func (w *writeMismatch) diagnose() (*ledger.Finding, op.Verdict) {
 		return nil, op.NoOrder
 	}
 	changed, insideCall := explain.LastChange(h, w.Since.From, w.first, w.firstWrongByte())
+	// A later write may have made that change. The bytes that it does not explain may then come from a store.
+	if insideCall && changed.At > h.LaterWritesFrom() && w.stores != rma.NoStores {
+		insideCall = !w.ChangedOutsideCalls(w.first)
+	}
 	storeIsARace := w.stores == rma.NoStores && w.ShowsAllOrder()
 	// If the right data was seen and then changed outside any call, the write did arrive.
 	if seen := w.SeenEarly(w.first.At); seen != nil && !insideCall {
@@ -361,33 +365,46 @@ func (w *writeMismatch) unexplained(unchanged, changedOutside bool) (*ledger.Fin
 	return finding, op.Checked
 }
 
-// NeverShown implements rma.Rules. The target may have seen the put by polling and stored over it, so the mismatch is an
-// error only if it is unlike such a store: the words are shifted, or most are right and no flag was cleared.
-func (p Pass) NeverShown(h *rma.History, s *shadow.Snapshot, compared rma.Comparison) op.Verdict {
+// WrongPut implements rma.Rules. The target may have learned of the put and stored over it, so the mismatch is an error
+// only if it could not have, or if the words are shifted. Blank words may be a flag that the target polls and clears.
+func (p Pass) WrongPut(h *rma.History, s *shadow.Snapshot, compared rma.Comparison, stores rma.LocalStores) op.Verdict {
 	put, words := h.LastWriter(), explain.WrongWordsOf(compared)
 	put.Mismatch = words.Describe(h, put)
-	mayBeFlag := words.Bytes().Size() <= op.WordSize && words.MayBeBlank()
+	mayBeStore := stores == rma.AnyStores || stores == rma.StoresAfterPolling && words.MayBeBlank()
 	finding := shiftedWords(words)
-	if finding == nil && (mayBeFlag || 2*len(words.Indexes) > len(words.Want)) {
+	switch {
+	case finding == nil && mayBeStore:
 		return op.TargetStores
+	case finding == nil:
+		finding = deliveredWrongData(put.Mismatch)
 	}
-	finding = cmp.Or(finding, deliveredWrongData(put.Mismatch))
-	finding.MarkUnclear("no call told the target that it was complete, so a store by the target would explain it too")
-	finding.Lines = []op.Line{put.Summary(), s.Call.SeenAt()}
-	p.reportAccess(put.Access, finding)
-	return op.Checked
+	return p.reportAnnouncedPut(put, finding, s, stores)
 }
 
-// MissingWhenKnown implements rma.Rules. A flush completes a put at its target (MPI 4.1, section 12.5.4), so a target
-// that knows of that, and then synchronises its window, must find the put.
-func (p Pass) MissingWhenKnown(h *rma.History, s *shadow.Snapshot) {
-	put, finding := h.LastWriter(), neverArrived()
-	finding.Message = "had not arrived when its target knew that it was complete"
-	finding.Lines = []op.Line{put.Summary(), s.Call.SeenAt()}
-	if s.At >= h.Phase.Until && s.DueAt < h.Phase.Until {
-		finding.MarkUnclear(mayStillBeOnItsWay)
+// MissingPut implements rma.Rules. A flush completes a put at its target (MPI 4.1, section 12.5.4), so a target that
+// knows of that, and then synchronises its window, must find the put, unless it has stored the old contents back.
+func (p Pass) MissingPut(h *rma.History, s *shadow.Snapshot, stores rma.LocalStores) op.Verdict {
+	put := h.LastWriter()
+	if stores == rma.AnyStores {
+		put.Mismatch = "the target still holds what it held before"
+		return op.TargetStores
 	}
+	finding := neverArrived()
+	finding.Message = "had not arrived when its target knew that it was complete"
+	return p.reportAnnouncedPut(put, finding, s, stores)
+}
+
+func (p Pass) reportAnnouncedPut(put rma.Member, finding *ledger.Finding, s *shadow.Snapshot, stores rma.LocalStores) op.Verdict {
+	switch stores {
+	case rma.AnyStores:
+		finding.MarkUnclear(storeWouldExplain)
+	case rma.StoresAfterPolling:
+		finding.MarkUnclear("the target had not seen its flag, so a store explains it only if the target polls these very bytes")
+	}
+	finding.Lines = []op.Line{put.Summary(), s.Call.SeenAt()}
+	doubtSources(finding, put)
 	p.reportAccess(put.Access, finding)
+	return op.Checked
 }
 
 // LateWrite implements rma.Rules. For a range that a single put writes, it reports the put if it arrived late, and
