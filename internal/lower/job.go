@@ -21,6 +21,8 @@ type Job struct {
 	HasWindows, HasFiles bool
 	// HasKeys is set if an access names its target's memory by a key, whose meaning changes with time.
 	HasKeys bool
+	// HasReplyEndpoints is set if a rank is handed endpoints with active messages. Those may lead to any rank.
+	HasReplyEndpoints bool
 	// HasSteps is set if the ranks produce steps, which the checker must put in order.
 	HasSteps bool
 	// HasStreams is set if calls run on GPU streams, and so at times that are not known.
@@ -53,6 +55,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		j.HasWindows = j.HasWindows || p.Calls[schema.DefineWindow.Name] > 0
 		j.HasFiles = j.HasFiles || p.Calls[schema.DefineFile.Name] > 0
 		j.HasKeys = j.HasKeys || p.Makes(func(o *schema.Operation) bool { return o.Layer == schema.LayerOFI && o.Kind == schema.KindAccess })
+		j.HasReplyEndpoints = j.HasReplyEndpoints || hasReplyEndpoints(p)
 		j.HasStreams = j.HasStreams || p.Makes(func(o *schema.Operation) bool { return o.Takes(schema.RoleStream) })
 		j.hasPointers = j.hasPointers || p.Makes(func(o *schema.Operation) bool { return o.Kind == schema.KindShare })
 		j.HasSteps = j.HasSteps || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerOFI) || p.Uses(schema.LayerSHMEM)
@@ -73,6 +76,11 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 	isFew := 1 < len(j.Processes) && len(j.Processes) <= maxOrderedByClock
 	j.OrdersByClock = j.IsOrdered() && j.OneClock && isFew && !showsOrder
 	return j
+}
+
+// hasReplyEndpoints reports whether a process got active messages, and has UCP endpoints that it did not create.
+func hasReplyEndpoints(p *op.Process) bool {
+	return p.Calls[schema.UCPArrival.Name] > 0 && p.Calls[schema.DefineEndpoint.Name] > p.Calls["ucp_ep_create"]
 }
 
 // IsOrdered reports whether the job's happens-before is needed, and can be known.

@@ -22,7 +22,7 @@ type sequencers struct {
 
 func (c *Check) sequenceJob() sequence.Job {
 	return sequence.Job{Job: c.job.Job, IsOrdered: c.job.IsOrdered(), HasStreams: c.job.HasStreams, OrdersByClock: c.job.OrdersByClock,
-		HasFiles: c.job.HasFiles, HasKeys: c.job.HasKeys, Folders: c.Folders, AfterGap: c.AfterGap}
+		HasFiles: c.job.HasFiles, HasKeys: c.job.HasKeys, HasReplyEndpoints: c.job.HasReplyEndpoints, Folders: c.Folders, AfterGap: c.AfterGap}
 }
 
 func (c *Check) newSequencers(at *runner, shard int) *sequencers {

@@ -1,11 +1,6 @@
 package sequence
 
-import (
-	"slices"
-
-	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/schema"
-)
+import "github.com/verbatim-hpc/verbatim/internal/op"
 
 // A job on many hosts is cut into partitions with a sequencer each, so that no sequencer's work grows with the job. The
 // cut depends only on the trace, and not on how many workers or processes check it.
@@ -32,7 +27,7 @@ func Cut(job Job, shardOf []int, leastRanks int) Partitions {
 	}
 	cut := Partitions{Shards: []int{shardOf[0]}}
 	ranks := 0
-	needsAllRanks := job.HasFiles || job.HasKeys || slices.ContainsFunc(job.Processes, hasReplyEndpoints)
+	needsAllRanks := job.HasFiles || job.HasKeys || job.HasReplyEndpoints
 	mayCut := !job.OneClock && !needsAllRanks
 	for i, p := range job.Processes {
 		if ofHost[p.HostIndex] < 0 {
@@ -44,11 +39,6 @@ func Cut(job Job, shardOf []int, leastRanks int) Partitions {
 		cut.Of = append(cut.Of, ofHost[p.HostIndex])
 	}
 	return cut
-}
-
-// hasReplyEndpoints reports whether a process got active messages, and has UCP endpoints that it did not create.
-func hasReplyEndpoints(p *op.Process) bool {
-	return p.Calls[schema.UCPArrival.Name] > 0 && p.Calls[schema.DefineEndpoint.Name] > p.Calls["ucp_ep_create"]
 }
 
 // spread is how the members of a group are distributed over the partitions.

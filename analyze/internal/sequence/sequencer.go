@@ -39,7 +39,7 @@ type Job struct {
 	// AfterGap is set if the check begins in the middle of the job.
 	AfterGap bool
 	// The others are as in lower.Job.
-	HasStreams, HasFiles, HasKeys, OrdersByClock bool
+	HasStreams, HasFiles, HasKeys, HasReplyEndpoints, OrdersByClock bool
 	// Folders are the folders in which the checker may read the files that the job wrote.
 	Folders []string
 }
