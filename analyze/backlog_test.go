@@ -69,8 +69,8 @@ func TestOperationsThatNeedATruncatedRankDoNotPileUp(t *testing.T) {
 	}
 }
 
-func (r *scriptedRank) isendToOne(data string) int64 {
-	return r.write("MPI_Isend", schema.Event{Object: scriptedWorld, Peer: 1, Send: bytesAt(0x2000, data), Snapshots: sent(data)})
+func (r *scriptedRank) isendPayloadToOne() int64 {
+	return r.write("MPI_Isend", schema.Event{Object: scriptedWorld, Peer: 1, Send: bytesAt(0x2000, payload), Snapshots: sent(payload)})
 }
 
 func exchangeMessages(ranks []*scriptedRank, count int) {
@@ -83,7 +83,7 @@ func exchangeMessages(ranks []*scriptedRank, count int) {
 
 func TestMessagesDoNotPileUpBehindASendThatIsNeverWaitedFor(t *testing.T) {
 	ranks := scriptedJob(t, 2)
-	ranks[0].isendToOne(payload)
+	ranks[0].isendPayloadToOne()
 	ranks[1].write("MPI_Recv", receiveFromZero(payload))
 	exchangeMessages(ranks, backlog)
 	report := checkInFlatMemory(t, ranks)
@@ -98,7 +98,7 @@ const longWait = 8300
 func TestASendThatIsWaitedForLateIsChecked(t *testing.T) {
 	for _, got := range []string{payload, other} {
 		ranks := scriptedJob(t, 2)
-		request := ranks[0].isendToOne(payload)
+		request := ranks[0].isendPayloadToOne()
 		ranks[1].write("MPI_Recv", receiveFromZero(got))
 		exchangeMessages(ranks, longWait)
 		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})
@@ -108,7 +108,7 @@ func TestASendThatIsWaitedForLateIsChecked(t *testing.T) {
 
 func TestASendThatIsCancelledLateTakesNoReceive(t *testing.T) {
 	ranks := scriptedJob(t, 2)
-	request := ranks[0].isendToOne(payload)
+	request := ranks[0].isendPayloadToOne()
 	for range longWait {
 		ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: 1, Send: bytesAt(0x1000, other), Snapshots: sent(other), Completions: completes(-1)})
 	}
@@ -227,7 +227,7 @@ func TestAFollowerReportsAFaultWhileAWildcardReceiveIsPending(t *testing.T) {
 func TestASendAndItsReceiveMayBothBeWaitedForLate(t *testing.T) {
 	for _, got := range []string{payload, other} {
 		ranks := scriptedJob(t, 2)
-		send, receive := ranks[0].isendToOne(payload), ranks[1].irecv(0)
+		send, receive := ranks[0].isendPayloadToOne(), ranks[1].irecv(0)
 		exchangeMessages(ranks, longWait)
 		ranks[1].waitFor(receive, got)
 		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: send, Bytes: -1}}})

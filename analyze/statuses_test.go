@@ -98,7 +98,7 @@ func TestAProbeSkipsTheMessageOfAPendingReceive(t *testing.T) {
 func TestAProbeMayFindASendThatIsThenCancelled(t *testing.T) {
 	for _, isSentAgain := range []bool{false, true} {
 		ranks := scriptedJob(t, 2)
-		request := ranks[0].isendToOne(payload)
+		request := ranks[0].isendPayloadToOne()
 		ranks[1].write("MPI_Probe", probeFinding(0, len(payload)))
 		ranks[0].cancel(request)
 		ranks[0].waitForCancelled(request)
@@ -112,7 +112,7 @@ func TestAProbeMayFindASendThatIsThenCancelled(t *testing.T) {
 func TestAProbeOfASendThatIsWaitedForLateIsChecked(t *testing.T) {
 	for _, count := range []int{len(payload), len(payload) + 1} {
 		ranks := scriptedJob(t, 2)
-		request := ranks[0].isendToOne(payload)
+		request := ranks[0].isendPayloadToOne()
 		ranks[1].receiveProbed("MPI_Probe", probeFinding(0, count), receiveFromZero(payload))
 		exchangeMessages(ranks, longWait)
 		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})

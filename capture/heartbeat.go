@@ -65,12 +65,14 @@ func claimJournal(dir, name string) (release func(), err error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, syscall.EWOULDBLOCK
-	} else if err != nil {
-		return func() {}, nil // a converted journal must be removed even from a full disk
 	}
-	host, _ := os.Hostname()
-	_, _ = fmt.Fprintln(file, os.Getpid(), host)
-	_ = file.Close()
+	// After any other error the collector goes on without a claim, since a converted journal must be removed even from
+	// a full disk.
+	if err == nil {
+		host, _ := os.Hostname()
+		_, _ = fmt.Fprintln(file, os.Getpid(), host)
+		_ = file.Close()
+	}
 	stopHeartbeat := startHeartbeat(path)
 	return func() {
 		stopHeartbeat()

@@ -227,7 +227,8 @@ func (p *pool) receiptFor(r *pooledReceive, sends []*pooledSend) Receipt {
 		return Receipt{}
 	}
 	receipt := Receipt{Senders: senders, Exact: !p.hasUnknownData && wasSentInTime(first, r) && !first.Unordered, HasEqualCandidate: first.hasTwin}
-	if receipt.Exact && !(first.hasTwin && p.hasRivals) {
+	mayBeAnothers := first.hasTwin && p.hasRivals
+	if receipt.Exact && !mayBeAnothers {
 		receipt.Worker = first.sender
 	}
 	return receipt
