@@ -42,7 +42,7 @@ func flippedIn(call string) stack.Want {
 var longScenarios = map[string]string{"pipeline": "MPI_Recv", "passing_communicators": "MPI_Bcast", "two_windows": "MPI_Put"}
 
 func TestSlowCIACapKeepsTheLatestPartCheckable(t *testing.T) {
-	const rounds = 400
+	const rounds = 1200
 	for scenario, call := range longScenarios {
 		t.Run(scenario, func(t *testing.T) {
 			job, trace := capped(longJob(rounds, scenario)), stack.NewTrace(t)
