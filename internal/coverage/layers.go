@@ -51,6 +51,9 @@ for a size or ` + "`mem`" + `. A function's ` + "`ctx_`" + ` form is included. O
 		unmodelled = append(unmodelled, families(prefix, func(o *schema.Operation) bool { return o.Kind == schema.KindUnmodelled })...)
 	}
 	return text + `
+A UCP reply is matched by its data at any client if the requests were equal or the hosts have different clocks,
+so it may reach the wrong one unnoticed.
+
 OpenSHMEM's old ` + "`start_pes`, `shmalloc`, `shmemalign`, `shrealloc` and `shfree`" + ` are followed too. UCP's generic
 datatypes count as unchecked. So do these of rocSHMEM's and NVSHMEM's; the reductions that do not scatter are NVSHMEM's, and unchecked only for 16-bit floating-point types:
 
