@@ -215,7 +215,7 @@ func (r *Rank) takeClaim(q *request, seq int64) {
 		return
 	}
 	delete(r.network.claims, seq)
-	q.comm, q.receive, q.claim = claimed.comm, claimed.posting, claimed
+	q.comm, q.receive, q.claim = claimed.comm, claimed.posting, &claimed
 	q.op.Serial = claimed.posting.Serial
 	q.op.Source = claimed.found.Source
 	q.op.SourceTag = claimed.found.Tag
@@ -225,9 +225,12 @@ func (r *Rank) takeClaim(q *request, seq int64) {
 // checkClaimedCount compares the count of a matched probe with that of its receive, if the order of matching does not
 // show which send the probe found.
 func (q *request) checkClaimedCount() {
+	if q.claim == nil || !q.claim.unordered {
+		return
+	}
 	o, found := q.op, &q.claim.found
 	hasBothCounts := o.Succeeded() && o.Status.Bytes >= 0 && found.Bytes >= 0
-	if q.claim.unordered && hasBothCounts && o.Status.Bytes != found.Bytes {
+	if hasBothCounts && o.Status.Bytes != found.Bytes {
 		o.Notes = append(o.Notes, answerNote(q.claim.probe.Line("the count in its probe's status, in bytes"), o.Summary(), found.Bytes, o.Status.Bytes))
 	}
 }

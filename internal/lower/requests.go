@@ -17,7 +17,7 @@ type request struct {
 	window     *window
 	inPlace    bool
 	flush      *flush // set if the request stands for a flush, and has no operation
-	claim      claim  // what the matched probe found, for a receive such as MPI_Mrecv
+	claim      *claim // what the matched probe found, for a receive such as MPI_Mrecv; or nil
 	run
 }
 

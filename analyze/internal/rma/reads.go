@@ -95,8 +95,8 @@ func (h *History) targetHeld(m Member) (held bool) {
 	h.View.Changes(from, h.Phase.Until, changesTried(!hasSearched), func(s *shadow.Snapshot) bool {
 		// A change inside a call is not a local store. It may come from a write that follows the read, which explains
 		// nothing.
+		isLaterWrite := h.LaterWritesFrom() < s.At && h.isInsideCall(&h.View, s) && !h.HasUnseenWrites()
 		previous := h.View.Before(s.At - 1)
-		isLaterWrite := h.LaterWritesFrom() < s.At && previous != nil && h.RanNoProgramCode(h.Region, previous, s) && !h.HasUnseenWrites()
 		followsGap := previous != nil && previous.At < h.snapshotsDroppedUntil && h.snapshotsDroppedUntil <= s.At
 		changedInGap := followsGap && s.At > previousRead && h.View.MayHaveChangedAt(s)
 		mayBeDropped = mayBeDropped || changedInGap

@@ -384,12 +384,11 @@ func (p Pass) WrongPut(h *rma.History, s *shadow.Snapshot, compared rma.Comparis
 // MissingPut implements rma.Rules. A flush completes a put at its target (MPI 4.1, section 12.5.4), so a target that
 // knows of that, and then synchronises its window, must find the put, unless it has stored the old contents back.
 func (p Pass) MissingPut(h *rma.History, s *shadow.Snapshot, stores rma.LocalStores) op.Verdict {
-	put := h.LastWriter()
+	put, finding := h.LastWriter(), neverArrived()
 	if stores == rma.AnyStores {
-		put.Mismatch = "the target still holds what it held before"
+		put.Mismatch = finding.Explanation
 		return op.TargetStores
 	}
-	finding := neverArrived()
 	finding.Message = "had not arrived when its target knew that it was complete"
 	return p.reportAnnouncedPut(put, finding, s, stores)
 }
