@@ -27,7 +27,8 @@ func (k *shrinker) build(c *candidate) bool {
 	if k.mustStop() || c.recordedBytes() > mostRecordedBytes && !k.mayBuildLarge {
 		return false
 	}
-	made, err := k.reproducer(c)
+	// A trial gives the file no argument, so that a fault counts only if it shows in the time that the file allows itself.
+	made, err := k.print(c, k.how.File, c.rounds)
 	if err != nil {
 		k.fileProblem = cmp.Or(k.fileProblem, ": "+strings.TrimPrefix(err.Error(), ErrNoReproducer.Error()+": "))
 		return false
@@ -84,11 +85,7 @@ func (k *shrinker) executeFile(c *candidate) bool {
 	if len(k.Libraries) > 0 {
 		preloaded = append(strings.Fields(os.Getenv("LD_PRELOAD")), k.libraries()...)
 	}
-	command := launchCommand(c, k.Launcher, preloaded, c.executable)
-	if c.rounds > 0 {
-		command = append(command, strconv.Itoa(c.rounds))
-	}
-	r := k.runCommand(command)
+	r := k.runCommand(launchCommand(c, k.Launcher, preloaded, c.executable))
 	if r == nil {
 		return false
 	}

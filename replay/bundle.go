@@ -80,7 +80,7 @@ func (b *bundle) makePrograms() error {
 		b.best = cmp.Or(b.loadOutcome(), guess)
 	}
 	if err == nil {
-		b.reproducer, err = b.print(b.best, b.how.File)
+		b.reproducer, err = b.print(b.best, b.how.File, roundsOfRepeater)
 	}
 	if b.best.fileShowsFault() || b.best.replayed.Failed > 0 && err == nil {
 		return err
@@ -90,7 +90,7 @@ func (b *bundle) makePrograms() error {
 		repeating = b.repeatWithNeighbours(guess)
 	}
 	if repeating.planner.Repetition(repeating.rounds) != nil || b.reproducer == nil {
-		b.repeater, _ = b.print(repeating, b.repeaterName()) // it can fail only for the reason that the reproducer did
+		b.repeater, _ = b.print(repeating, b.repeaterName(), roundsOfRepeater) // it can fail only for the reason that the reproducer did
 	}
 	return err
 }

@@ -28,11 +28,13 @@ type Reproducer struct {
 }
 
 // reproducer prints a candidate as C.
-func (k *shrinker) reproducer(c *candidate) (*Reproducer, error) { return k.print(c, k.how.File) }
+func (k *shrinker) reproducer(c *candidate) (*Reproducer, error) {
+	return k.print(c, k.how.File, roundsOfRepeater)
+}
 
-// print prints a candidate as a C file with the given name. If the file is long, its checks are cut down to the part at
-// the first wrong byte.
-func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
+// print prints a candidate as a C file with the given name. If it repeats in a loop, it has at least leastRounds. If the
+// file is long, its checks are cut down to the part at the first wrong byte.
+func (k *shrinker) print(c *candidate, name string, leastRounds int) (*Reproducer, error) {
 	const longest, piecesIfLong = 149, 4
 	onGPU := c.planner.GPU != calls.NoGPU
 	program := emit.Program{Start: c.planner.Start(), Stop: append(c.planner.RemoveFiles(), c.planner.Stop()...), Begins: c.Begins, Ranks: c.stepsByRank(), Runtime: string(c.planner.GPU),
@@ -53,7 +55,7 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	}
 	// Ranks can keep the same lucky timing for many rounds, so the file gets far more rounds than its trials had.
 	if rounds > 0 && !c.planner.Forks() {
-		rounds = roundsOfRepeater
+		rounds = max(rounds, leastRounds)
 	}
 	if rounds > 0 {
 		program.Repetition = c.planner.Repetition(rounds)
@@ -87,7 +89,8 @@ func code(text string) string {
 func (k *shrinker) summary(c *candidate, repetition *emit.Repetition) []string {
 	lines := []string{"It makes " + c.describeCalls() + "."}
 	if repetition != nil {
-		lines = append(lines, fmt.Sprintf("It repeats them %d times, or as often as its argument says; 0 means without end.", repetition.Rounds))
+		lines = append(lines, fmt.Sprintf("It repeats them up to %d times in %d seconds, or as often as its argument says; 0 means without end.",
+			repetition.Rounds, emit.MostSeconds))
 	}
 	wasRun := c.replayed.Failed > 0 || c.fileShowsFault()
 	switch {

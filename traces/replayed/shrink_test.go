@@ -1,6 +1,7 @@
 package replayed_test
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -101,4 +102,25 @@ func TestRepeatingFileAwaitsAGlobalFlagInEveryRound(t *testing.T) {
 		t.Fatalf("want a test that makes progress\n%s", made.text)
 	}
 	made.requirePasses(t, healthy)
+}
+
+// On this clock, which never shows the same time twice, a thousand rounds would take far too long.
+const fastClock = `
+static long readings;
+#define time(unused) (readings += 1 + 2 * rank)
+static void say_readings(void) __attribute__((destructor));
+static void say_readings(void) { printf("%s rounds\n", readings < 100 ? "few" : "many"); }
+static void tell_where(`
+
+func TestRepeatingFileEndsInTime(t *testing.T) {
+	inSHMEM := stack.Job{Stack: stack.OpenSHMEM4, Source: "replayed/jobs/polled_flag.c"}
+	inMPI := stack.Job{Stack: stack.OpenMPI4, Source: "replayed/jobs/source_in_window.c"}
+	for fault, healthy := range map[string]stack.Job{"shmem-flip-bit": inSHMEM, "put-shift": inMPI} {
+		t.Run(fault, func(t *testing.T) {
+			made := repeater(t, recordWrong(t, healthy.With(fault)))
+			stack.Must(t, os.WriteFile(made.path, []byte(strings.Replace(made.text, "static void tell_where(", fastClock, 1)), 0o600))
+			made.run(t, healthy).RequireStatus(t, 0).RequireOutput(t, "RIGHT on rank 0", "RIGHT on rank 1", "few rounds")
+			made.runWith(t, healthy.With(fault), "0").RequireStatus(t, 1).RequireOutput(t, "WRONG")
+		})
+	}
 }

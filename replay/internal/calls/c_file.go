@@ -63,6 +63,18 @@ func (p *Planner) HasFiles() bool { return len(p.files) > 0 }
 // CPlusPlus reports whether the file must be C++.
 func (p *Planner) CPlusPlus() bool { return p.layers[schema.LayerSHMEM] && p.library() != openSHMEM }
 
+const (
+	endRoundInMPI = `int is_over = faults || ` + emit.TimeIsUp + `, anywhere;
+MPI_Allreduce(&is_over, &anywhere, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+if (anywhere) break;`
+	// A PE that has seen a fault cannot trust a put to tell the others.
+	endRoundInSHMEM = `static int is_over;
+if (faults) shmem_global_exit(1);
+if (rank == 0 && ` + emit.TimeIsUp + `) for (int pe = 0; pe < ranks; pe++) shmem_int_p(&is_over, 1, pe);
+shmem_barrier_all();
+if (is_over) break;`
+)
+
 // Repetition returns how the plan, as a C file, can repeat itself, or nil if it cannot.
 func (p *Planner) Repetition(rounds int) *emit.Repetition {
 	switch {
@@ -73,10 +85,9 @@ func (p *Planner) Repetition(rounds int) *emit.Repetition {
 	case p.layers[schema.LayerUCP]:
 		return nil
 	case p.layers[schema.LayerSHMEM]:
-		return &emit.Repetition{Rounds: rounds, Barrier: "shmem_barrier_all", Ending: "shmem_barrier_all();"}
+		return &emit.Repetition{Rounds: rounds, Barrier: "shmem_barrier_all", Ending: endRoundInSHMEM}
 	}
-	return &emit.Repetition{Rounds: rounds,
-		Ending: "int anywhere;\nMPI_Allreduce(&faults, &anywhere, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);\nif (anywhere) break;"}
+	return &emit.Repetition{Rounds: rounds, Ending: endRoundInMPI}
 }
 
 // Compiler returns the compiler for the plan's C file, and the flags that go before and after the file's name.

@@ -6,19 +6,28 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 )
 
-// Repetition is how a program repeats itself. A command-line argument overrides Rounds, and 0 repeats without end.
+// MostSeconds is how long a program that is given no argument goes on starting rounds. A round may take microseconds or
+// seconds, and a program that finds no fault must still end soon.
+const MostSeconds = 10
+
+// TimeIsUp is the C condition that no further round is to start. Ranks may disagree about it.
+const TimeIsUp = "(seconds && time(NULL) - began >= seconds)"
+
+// Repetition is how a program repeats itself. A command-line argument overrides Rounds and MostSeconds, and 0 repeats
+// without end.
 type Repetition struct {
 	Rounds int
 	// Forks runs each round in a new process, for a library that cannot be initialised twice in one.
 	Forks bool
 	// Barrier, if set, is a function that is called after memory is refilled, so that no peer accesses that too early.
 	Barrier string
-	// Ending is a statement that ends a round on all ranks together. It may end the loop too.
+	// Ending is a statement that ends a round on all ranks together. It ends the loop too, after a fault or once
+	// TimeIsUp.
 	Ending string
 }
 
 const (
-	everyRound = "for (long round = 0; round < rounds || rounds == 0; round++)"
+	everyRound = "for (long round = 0, began = time(NULL); round < rounds || rounds == 0; round++)"
 
 	tellWhere = `static void tell_where(long round) {
     char host[256] = "";
@@ -27,11 +36,12 @@ const (
     printf("that was round %ld on %s, at %s", round + 1, host, ctime(&now)), fflush(stdout);
 }`
 	forkRounds = `/* Returns in a new process for each round. */
-static void fork_rounds(long rounds) {
+static void fork_rounds(long rounds, long seconds) {
     ` + everyRound + ` {
         int status;
         if (fork() == 0) return;
         if (wait(&status) < 0 || status != 0) tell_where(round), exit(1);
+        if ` + TimeIsUp + ` break;
     }
     exit(0);
 }`
@@ -41,10 +51,10 @@ static void fork_rounds(long rounds) {
 func (p *printer) countRounds() []statement {
 	p.need(tellWhere)
 	p.include("time.h", "unistd.h")
-	first := []statement{{text: fmt.Sprintf("long rounds = argc > 1 ? atol(argv[1]) : %d;", p.Repetition.Rounds)}}
+	first := []statement{{text: fmt.Sprintf("long rounds = argc > 1 ? atol(argv[1]) : %d, seconds = argc > 1 ? 0 : %d;", p.Repetition.Rounds, MostSeconds)}}
 	if p.Repetition.Forks {
 		p.need(forkRounds)
-		first = append(first, statement{text: "fork_rounds(rounds);"})
+		first = append(first, statement{text: "fork_rounds(rounds, seconds);"})
 	}
 	return first
 }
