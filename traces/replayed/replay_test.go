@@ -78,3 +78,16 @@ func TestSlowAHundredThousandPendingRequests(t *testing.T) {
 	_, healthy := buried(t, "pending", 2, 0)
 	requireClean(t, replay(t, healthy, healthy.RecordRight(t)))
 }
+
+// On two PEs both teams have the same members, and a replay would mix their calls up. On three it would hang.
+func TestTeamsInDifferentOrdersAreRefused(t *testing.T) {
+	t.Parallel()
+	job := stack.Job{Stack: stack.OpenSHMEM5, Source: "replayed/jobs/two_teams.c"}
+	job.Flags = []string{job.Stack.Library(t, "programs/shmem/standin")}
+	for _, job.Ranks = range []int{2, 3} {
+		for argument, complaint := range map[string]string{"": "needs a launcher", "swapped": "two teams in different orders"} {
+			job.Args = argument
+			requireSays(t, stack.Verbatim("replay", string(job.RecordRight(t))).Run(t).RequireStatus(t, 2), complaint)
+		}
+	}
+}

@@ -2,12 +2,16 @@ package script
 
 import (
 	"errors"
+
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // collectiveCall accumulates the collectiveArgs of the members that have made a collective call so far.
 type collectiveCall struct {
 	pairing         *Pairing
 	members         int
+	team            lowered.Scope
 	signature       uint64
 	size            int64
 	balance         uint64
@@ -21,9 +25,14 @@ type collectiveArgs struct {
 	balance   uint64 // hashes of (sender, receiver, size), added for sends and subtracted for receives; must sum to 0
 	// total is this member's contribution to a SHMEM collect. The sum over all members must fit in each one's capacity.
 	total, capacity int64
+	// team tells apart the SHMEM teams that have the same members.
+	team lowered.Scope
 }
 
-var errDisagreement = errors.New("its ranks disagree about the call, its root or its sizes")
+var (
+	errDisagreement = errors.New("its ranks disagree about the call, its root or its sizes")
+	errTeamOrder    = errors.New("its PEs call the collectives of two teams in different orders, and a replay has only one thread")
+)
 
 // enterCollective gives a collective call its sequence number in the group, and joins it with the other members' calls.
 func (r *rank) enterCollective(op *Op, group *Group, own collectiveArgs) (Channel, error) {
@@ -44,7 +53,7 @@ func (r *rank) joinCollective(op *Op, channel Channel, members int, own collecti
 	}
 	g := r.collectives[channel]
 	if g == nil {
-		g = &collectiveCall{pairing: &Pairing{}, signature: own.signature, size: -1, capacity: own.capacity}
+		g = &collectiveCall{pairing: &Pairing{}, team: own.team, signature: own.signature, size: -1, capacity: own.capacity}
 		r.collectives[channel] = g
 	}
 	op.Matches = append(op.Matches, Match{Channel: channel, Pairing: g.pairing})
@@ -55,6 +64,9 @@ func (r *rank) joinCollective(op *Op, channel Channel, members int, own collecti
 	if g.members == members {
 		delete(r.collectives, channel)
 		agreed = agreed && g.balance == 0
+	}
+	if g.team != own.team || r.isDeadlocked && op.Operation.Layer == schema.LayerSHMEM {
+		return errTeamOrder
 	}
 	if !agreed {
 		return errDisagreement

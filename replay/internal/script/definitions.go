@@ -25,7 +25,7 @@ func (r *rank) define(event *schema.Event) {
 	case schema.DefineAllocation:
 		r.defineGPUBlock(event)
 	case schema.Undefine:
-		_ = r.types.Define(event, lowered.Call{}, 0) // a release cannot fail
+		_ = r.definitions.Define(event, lowered.Call{}, 0) // a release cannot fail
 		r.undefine(event.Handle)
 	}
 }

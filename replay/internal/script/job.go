@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"container/heap"
 	"errors"
 	"fmt"
@@ -87,6 +88,8 @@ type pass struct {
 	err             error
 	emitted         int // operations so far
 	callsSinceUntil int // calls read so far that began after Until
+	// isDeadlocked says that the barrier being lowered has members which wait for the others at another barrier.
+	isDeadlocked bool
 
 	ranks        []*rank
 	ready        byTime                      // ranks whose next call can be lowered
@@ -141,11 +144,7 @@ func (j *Job) read(surveying bool, visit func(*Op) error) error {
 // everything before it is read first even if the hosts' clocks disagree.
 func (p *pass) step() {
 	if len(p.ready) == 0 {
-		// Every rank waits at a barrier that some member never reaches. Let the earliest barrier go ahead.
-		p.lowerWaiting(slices.MinFunc(slices.Collect(maps.Keys(p.waiting)), func(a, b Channel) int {
-			first, second := p.waiting[a][0], p.waiting[b][0]
-			return slices.Compare([]int64{first.time, int64(first.index)}, []int64{second.time, int64(second.index)})
-		}))
+		p.releaseEarliest()
 		return
 	}
 	r := heap.Pop(&p.ready).(*rank)
@@ -161,6 +160,19 @@ func (p *pass) step() {
 	if len(p.waiting[channel]) == group.Size() {
 		p.lowerWaiting(channel)
 	}
+}
+
+// releaseEarliest lets the earliest barrier go ahead when every rank waits at one. Either some member never reaches its
+// barrier, or the ranks wait for each other, as the threads of the job did not.
+func (p *pass) releaseEarliest() {
+	barriers := slices.Collect(maps.Keys(p.waiting))
+	lacksMember := func(barrier Channel) bool { return p.unmatchedCollectives[barrier] }
+	p.isDeadlocked = !p.surveying && !slices.ContainsFunc(barriers, lacksMember)
+	p.lowerWaiting(slices.MinFunc(barriers, func(a, b Channel) int {
+		first, second := p.waiting[a][0], p.waiting[b][0]
+		return cmp.Or(cmp.Compare(first.time, second.time), first.index-second.index)
+	}))
+	p.isDeadlocked = false
 }
 
 // callsAfterUntil returns how many calls are read past Until: enough to complete and free what was pending then.

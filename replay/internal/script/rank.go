@@ -26,7 +26,7 @@ type rank struct {
 	requests        map[int64]*Object  // by the Seq of the call that created them
 	flushed         map[int64]bool     // RMA requests that a synchronisation has completed, but that may still be waited for
 	receiving       map[messageEnd]*Op // receives that have not completed; kept only in the survey of an incomplete job
-	types           *lower.Definitions // the datatypes that no MPI constructor creates
+	definitions     *lower.Definitions // the SHMEM teams, and the datatypes that no MPI constructor creates
 	siblings        lower.Siblings
 	predefinedComms int
 	barriers        int64 // how many job-wide barriers the rank has passed
@@ -42,7 +42,7 @@ type rank struct {
 func newRank(p *pass, index int, events *schema.Reader) *rank {
 	return &rank{pass: p, index: index, process: p.Processes[index], events: events, open: map[int64]*call{},
 		objects: map[int64]*Object{}, requests: map[int64]*Object{}, flushed: map[int64]bool{}, receiving: map[messageEnd]*Op{},
-		types: lower.NewDefinitions(p.lowering.Processes[index]), siblings: lower.Siblings{}, memory: memory{exposures: map[int64]*Exposure{}}}
+		definitions: lower.NewDefinitions(p.lowering.Processes[index]), siblings: lower.Siblings{}, memory: memory{exposures: map[int64]*Exposure{}}}
 }
 
 func (r *rank) newOp(operation *schema.Operation) *Op {

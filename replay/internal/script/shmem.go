@@ -81,6 +81,7 @@ func (r *rank) defineTeam(definition *schema.Event) {
 	if err != nil || group.IsInter() {
 		return
 	}
+	_ = r.definitions.Define(definition, lowered.Call{}, 0) // groupOf has made the same checks
 	if r.teams == nil {
 		r.pes = &Object{Class: ClassComm, Name: "world", group: r.predefined(schema.LayerSHMEM, 0, len(r.Processes))}
 		r.teams = map[*lowered.Group]*Object{}
@@ -88,7 +89,7 @@ func (r *rank) defineTeam(definition *schema.Event) {
 		r.batches = map[[2]*Object]*batch{}
 	}
 	// Teams with the same members are treated as one. A replay has one thread, so it would hang if its PEs called the
-	// collectives of two teams in different orders. As one team, such calls are refused unless they agree.
+	// collectives of two teams in different orders. As one team, such calls meet, and are refused.
 	members := group.Groups[0]
 	if slices.Equal(members.Ranks, r.pes.group.Members()) {
 		r.teams[members] = r.pes

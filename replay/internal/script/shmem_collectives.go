@@ -30,7 +30,8 @@ func (r *rank) noteEarlyWrites() {
 
 func (r *rank) collectiveInSHMEM(op *Op) error {
 	c, operation := r.call, op.Operation
-	if err := r.setObject(op, ClassComm); err != nil || op.On.Name != "world" && op.On.Name != "team" {
+	team := r.definitions.Comm(c.Object)
+	if err := r.setObject(op, ClassComm); err != nil || team == nil || op.On.Name != "world" && op.On.Name != "team" {
 		return unknown("a team")
 	}
 	op.Operator = operation.Operator
@@ -47,7 +48,7 @@ func (r *rank) collectiveInSHMEM(op *Op) error {
 	if lacksWork || lacksSync {
 		return errors.New("its work arrays are not in symmetric objects")
 	}
-	own := collectiveArgs{signature: r.hash(op.Peer, int64(op.Operator), int64(operation.Element)), size: -1}
+	own := collectiveArgs{signature: r.hash(op.Peer, int64(op.Operator), int64(operation.Element)), size: -1, team: team.Scope}
 	for _, address := range op.Scratch {
 		own.signature += r.hash(address.Object, address.Offset)
 	}

@@ -14,10 +14,10 @@ import (
 // defineType registers a predefined type, or a layout that is never passed to MPI: a SHMEM call's stride or a UCP
 // call's vector. A malformed definition is ignored, so the calls that use it are refused.
 func (r *rank) defineType(definition *schema.Event) {
-	if r.types.Define(definition, lowered.Call{}, 0) != nil {
+	if r.definitions.Define(definition, lowered.Call{}, 0) != nil {
 		return
 	}
-	object := &Object{Class: ClassType, Layout: r.types.Type(definition.Handle)}
+	object := &Object{Class: ClassType, Layout: r.definitions.Type(definition.Handle)}
 	if definition.Operation == schema.DefineElement {
 		object.Name = schema.Elements()[definition.Arg(schema.RoleElement)].Name
 	}
