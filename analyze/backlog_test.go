@@ -3,6 +3,7 @@ package analyze_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -47,7 +48,14 @@ func TestOperationsThatNeedATruncatedRankDoNotPileUp(t *testing.T) {
 		truncated int
 		step      func(*scriptedRank)
 	}{
-		"sends":    {1, func(r *scriptedRank) { r.sendToOne(payload) }},
+		"sends": {1, func(r *scriptedRank) { r.sendToOne(payload) }},
+		"sends behind a pending one": {1, func(r *scriptedRank) {
+			if r.seq < 10 {
+				r.isendPayloadToOne()
+			} else {
+				r.sendToOne(payload)
+			}
+		}},
 		"receives": {0, func(r *scriptedRank) { r.write("MPI_Recv", receiveFromZero(payload)) }},
 		"broadcasts": {0, func(r *scriptedRank) {
 			e := receiveFromZero(payload)
@@ -118,6 +126,37 @@ func TestASendThatIsCancelledLateTakesNoReceive(t *testing.T) {
 	report := checkScripted(ranks)
 	if len(report.Findings) > 0 || report.Coverage.Checked != 2*longWait {
 		t.Errorf("want the later messages checked\n%s", printed(t, report.WriteText))
+	}
+}
+
+// talkToItself makes enough messages for the rank to notice its long-pending requests.
+func (r *scriptedRank) talkToItself() {
+	self := r.process.Rank
+	for range longWait {
+		r.write("MPI_Sendrecv", schema.Event{Object: scriptedWorld, Peer: self, Source: self, Send: bytesAt(0x1000, other), Recv: bytesAt(0x1100, other),
+			Snapshots: slices.Concat(sent(other), received(other)), Completions: []schema.Completion{{Source: self, Bytes: int64(len(other))}}})
+	}
+}
+
+func TestOneOfSeveralLongPendingSendsMayBeCancelled(t *testing.T) {
+	for _, last := range []string{"six", "bad"} {
+		ranks := scriptedJob(t, 2)
+		var requests []int64
+		for _, data := range []string{"one", "two"} {
+			requests = append(requests, ranks[0].write("MPI_Isend", schema.Event{Object: scriptedWorld, Peer: 1, Send: bytesAt(0x2000, data), Snapshots: sent(data)}))
+		}
+		ranks[0].sendToOne("ten")
+		ranks[0].sendToOne("six")
+		// On hosts whose clocks differ, the receives may be read long before the cancellation.
+		for _, data := range []string{"two", "ten", last} {
+			ranks[1].write("MPI_Recv", receiveFromZero(data))
+		}
+		ranks[0].talkToItself()
+		ranks[1].talkToItself()
+		ranks[0].cancel(requests[0])
+		ranks[0].waitForCancelled(requests[0])
+		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: requests[1], Bytes: -1}}})
+		requireErrorOnlyIf(t, last == "bad", "wrong-data", checkScripted(ranks))
 	}
 }
 

@@ -94,9 +94,7 @@ type Sink interface {
 	End(posting op.Posting, outcome op.Outcome, message *op.Op)
 	// Probe receives a probe whose place in the order of matching is known. A matched probe is then posted too.
 	Probe(probe *op.Probe)
-	// StillPending says that a send is pending long after later messages have ended, and may never be waited for.
-	StillPending(send op.Posting)
-	// Cancel says that the program has asked to cancel such a send, or any receive.
+	// Cancel says that the program has asked to cancel a send or a receive.
 	Cancel(posting op.Posting)
 	// Finish receives any other operation, unless a step has carried a copy of it. Such an operation arrives in an
 	// op.Finish step.

@@ -90,7 +90,6 @@ func (r *Rank) startMatched(c *call, q *request) {
 	if q.op.Operation.Takes(schema.RoleMessage) {
 		return // the matched probe has posted it
 	}
-	r.findLongPendingSends()
 	q.send, q.receive = r.postings(q.op)
 	if q.send.Serial != 0 {
 		r.post(c, q.send, q.op.Unordered)
@@ -98,23 +97,6 @@ func (r *Rank) startMatched(c *call, q *request) {
 	if q.receive.Serial != 0 {
 		r.post(c, q.receive, q.op.Unordered)
 	}
-}
-
-// findLongPendingSends tells the sink of the pending sends that thousands of later messages have outrun.
-func (r *Rank) findLongPendingSends() {
-	const messagesPerSweep = 1 << 11
-	t := &r.requests
-	if t.laterMessages < max(messagesPerSweep, len(t.overflow)) {
-		return
-	}
-	for _, q := range t.inOrder() {
-		isOld := q.send.Serial != 0 && q.send.Serial <= t.sweptAt
-		if isOld && !q.isLongPending && !q.cancelling {
-			q.isLongPending = true
-			r.sink.StillPending(q.send)
-		}
-	}
-	t.sweptAt, t.laterMessages = r.serial, 0
 }
 
 func (r *Rank) post(c *call, posting op.Posting, unordered bool) {
@@ -242,7 +224,7 @@ func (r *Rank) cancel(c *call) {
 			r.requests.cancelling++
 			r.sink.Cancel(q.receive)
 		}
-		if q.isLongPending {
+		if q.send.Serial != 0 {
 			r.sink.Cancel(q.send)
 		}
 	}
@@ -314,9 +296,6 @@ func (r *Rank) finishMessage(done run) {
 		send = receive.WithoutBuffers()
 		send.Send = receive.Send
 		send.Send.Op, receive.Send = send, nil
-	}
-	if done.op.Serial > r.requests.sweptAt {
-		r.requests.laterMessages++
 	}
 	if hasSend {
 		r.endPosting(done.send, outcome, send)

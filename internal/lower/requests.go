@@ -27,7 +27,6 @@ type run struct {
 	// send and receive are the postings of a message. A half that the operation lacks has Serial 0.
 	send, receive op.Posting
 	cancelling    bool
-	isLongPending bool // its send has been passed to Sink.StillPending
 	// hasEarlyCopy is set once a step has carried a copy of the operation. An op.Finish step must then deliver the
 	// original.
 	hasEarlyCopy bool
@@ -46,10 +45,6 @@ type requests struct {
 	overflow   map[int64]*request
 	spare      []*request
 	cancelling int // how many receives have been asked to cancel and have not ended
-	// sweptAt is the rank's serial at the last search for long-pending sends. laterMessages counts the messages that
-	// have both begun and ended since.
-	sweptAt       int64
-	laterMessages int
 }
 
 // newRequest returns an empty request, reusing one that has ended if it can.

@@ -20,8 +20,8 @@ const (
 	maxSuspended = suspectDelay / 4
 )
 
-// Sweep must be called after each receive has ended. Now and then it lets the messages pass that a pending receive has
-// held back since the previous sweep. When it does so depends only on the receiver's own trace.
+// Sweep must be called after each receive has ended. Now and then it lets the messages pass that a pending send or receive
+// has held back since the previous sweep. Which receives it suspends depends only on the receiver's own trace.
 func (m *Mailbox[T]) Sweep() {
 	m.receivesSinceSweep++
 	if m.receivesSinceSweep < receivesPerSweep {
@@ -29,10 +29,10 @@ func (m *Mailbox[T]) Sweep() {
 	}
 	m.receivesSinceSweep = 0
 	var unknown []*Entry[T]
-	for _, e := range m.overtaken() {
+	for _, e := range m.blockers() {
 		switch {
-		case !e.wasOvertaken:
-			e.wasOvertaken = true
+		case !e.wasBlocker:
+			e.wasBlocker = true
 		case e.channel == nil || e.isCancelling:
 			unknown = append(unknown, e)
 		default:
@@ -47,18 +47,25 @@ func (m *Mailbox[T]) Sweep() {
 	}
 }
 
-// overtaken returns the pending receives that could have matched the message of a later receive or probe that has
-// ended, in order. Each has matched another message, unless it was cancelled (MPI 4.1, section 3.5).
-func (m *Mailbox[T]) overtaken() (pending []*Entry[T]) {
+// blockers returns the pending entries that hold back a receive or a probe that has ended, in order: the sends that it
+// needs, and the earlier receives that could have matched its message. Each has matched, unless it was cancelled
+// (MPI 4.1, section 3.5).
+func (m *Mailbox[T]) blockers() (pending []*Entry[T]) {
 	lastEnded := map[channelKey]int64{}
 	for key, c := range m.channels {
-		for _, e := range slices.Backward(c.receives.All()) {
-			if e.ended && !e.dropped && !e.isAssumed {
-				for _, pattern := range key.patterns() {
-					lastEnded[pattern] = max(lastEnded[pattern], e.Serial)
-				}
-				break
+		for i, e := range slices.Backward(c.receives.All()) {
+			if !e.ended || e.dropped || e.isAssumed {
+				continue
 			}
+			for _, pattern := range key.patterns() {
+				lastEnded[pattern] = max(lastEnded[pattern], e.Serial)
+			}
+			for _, send := range c.sends.All()[:min(i+1, c.sends.Len())] {
+				if !send.ended && !send.isCancelling {
+					pending = append(pending, send)
+				}
+			}
+			break
 		}
 	}
 	for pattern, serial := range lastEnded {
@@ -100,16 +107,13 @@ func (m *Mailbox[T]) Resume(posting op.Posting) *Entry[T] {
 	return m.Post(posting)
 }
 
-// StillPending lets the messages behind a send that has been pending for long be judged.
-func (r *Receiver) StillPending(send op.Posting) {
-	r.mailbox.assumeMatched(r.mailbox.Find(send))
-	r.judgeArrivals(maxArrivals)
-}
+// StillPending does nothing, since Sweep finds the long-pending sends.
+func (r *Receiver) StillPending(op.Posting) {}
 
-// Cancel notes that the program has asked to cancel a receive, or a send that was passed to StillPending.
+// Cancel notes that the program has asked to cancel a send or a receive.
 func (r *Receiver) Cancel(posting op.Posting) {
 	if !posting.IsReceive {
-		r.pendingEntry(posting)
+		r.pendingEntry(posting).isCancelling = true
 	} else if e := r.mailbox.Find(posting); e != nil {
 		e.isCancelling = true
 	}
@@ -125,6 +129,25 @@ func (r *Receiver) setAside(p pair) {
 	probes := r.probesAside[p.send.Posting]
 	if !slices.ContainsFunc(probes, func(e *Entry[message]) bool { return e.Value.probe.Status.Bytes == p.receive.Value.probe.Status.Bytes }) {
 		r.probesAside[p.send.Posting] = append(probes, p.receive)
+	}
+}
+
+// doubtPairsBehind is called when a send that was set aside turns out not to have happened. The pairs that have passed it
+// are off by one, so their data decides.
+func (r *Receiver) doubtPairsBehind(send *Entry[message]) {
+	r.judgeArrivals(0)
+	r.wrongProbes = slices.DeleteFunc(r.wrongProbes, func(w wrongProbe) bool { return w.send.Envelope == send.Envelope })
+	var shifted, others []*suspect
+	for _, s := range r.suspects {
+		if s.send.Envelope == send.Envelope && !s.receive.Uncertain {
+			s.receive.Uncertain, shifted = true, append(shifted, s)
+		} else {
+			others = append(others, s)
+		}
+	}
+	r.suspects = others
+	for _, s := range shifted {
+		r.suspect(s)
 	}
 }
 

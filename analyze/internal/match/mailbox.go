@@ -68,6 +68,8 @@ type channel[T any] struct {
 	// hasDroppedSend is set if a send has been dropped since the last pair. A probe may have found that one before it was
 	// cancelled.
 	hasDroppedSend bool
+	// wasShifted is set once a send has been dropped out of turn. The pairs that were set aside behind it are off by one.
+	wasShifted bool
 }
 
 // Entry is a send, a receive or a probe.
@@ -80,8 +82,10 @@ type Entry[T any] struct {
 	// dropped is set if the entry takes no part in matching, and unsure if it may have done so all the same.
 	ended, dropped, unsure bool
 	isProbe                bool // it is paired like a receive, but leaves the send for the next
-	// isAssumed is set if it only counts as ended, and wasOvertaken if a sweep has found it holding back a later receive.
-	isAssumed, wasOvertaken, isCancelling bool
+	// isAssumed is set if it only counts as ended, and wasBlocker if a sweep has found it holding back a receive.
+	isAssumed, wasBlocker, isCancelling bool
+	// isOutOfTurn is set if it has left its place in the order of matching, so that later entries may have passed it.
+	isOutOfTurn bool
 
 	channel   *channel[T]   // nil for a wildcard that is not resolved
 	holdsBack []*channel[T] // the channels that wait for this wildcard to be resolved
@@ -288,10 +292,12 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 		send := c.sends.Front()
 		if send.dropped {
 			c.uncertain, c.hasDroppedSend = c.sends.Pop().unsure || c.uncertain, true
+			c.wasShifted = c.wasShifted || send.isOutOfTurn
 			continue
 		}
 		c.receives.Pop()
-		receive.Uncertain = m.isUncertain(c, receive.Serial) || receive.isProbe && c.hasDroppedSend
+		mayBeOffByOne := receive.isProbe && c.hasDroppedSend || receive.isOutOfTurn && c.wasShifted
+		receive.Uncertain = m.isUncertain(c, receive.Serial) || mayBeOffByOne
 		if !receive.isProbe {
 			c.sends.Pop()
 			c.hasDroppedSend = false
@@ -302,7 +308,7 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 	}
 	// A few empty channels are kept, since most are used again.
 	const keptChannels = 32
-	isBlank := c.sends.Len()+c.receives.Len() == 0 && !c.uncertain
+	isBlank := c.sends.Len()+c.receives.Len() == 0 && !c.uncertain && !c.wasShifted
 	if isBlank && len(m.channels) > keptChannels && m.channels[c.channelKey] == c {
 		delete(m.channels, c.channelKey)
 		*m.slot(c.channelKey) = nil
@@ -362,7 +368,7 @@ func (m *Mailbox[T]) remove(e *Entry[T]) {
 
 // putBack returns an entry that was paired or removed to its place. Its channel may have been deleted meanwhile.
 func (m *Mailbox[T]) putBack(e *Entry[T]) {
-	e.channel = m.channel(e.channel.channelKey)
+	e.channel, e.isOutOfTurn = m.channel(e.channel.channelKey), true
 	e.queue().Insert(placeOf(e.queue().All(), e.Serial), e)
 }
 

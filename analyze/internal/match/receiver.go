@@ -132,6 +132,9 @@ func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 		if outcome.Unsure && !posting.IsReceive {
 			r.noteUncompared(e)
 		}
+		if e.isOutOfTurn && !posting.IsReceive {
+			r.doubtPairsBehind(e)
+		}
 		r.close(o)
 	case isFromUnrecordedRank:
 		outcome.Happened = false

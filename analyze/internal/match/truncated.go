@@ -49,13 +49,13 @@ func (r *Receiver) concludeIfSendIsLost(receive *Entry[message]) {
 	}
 }
 
-// concludeLostSends concludes a channel's sends that have ended, if the receiver's trace has no more receives. It waits
-// until all pairs have been compared, since such a send may excuse a suspect.
+// concludeLostSends concludes a channel's sends if the receiver's trace has no more receives, and sets aside those that
+// are pending. It waits until all pairs have been compared, since such a send may excuse a suspect.
 func (r *Receiver) concludeLostSends(c *channel[message]) {
 	if !r.truncated[r.process.Rank] || r.arrivals.Len()+c.receives.Len() > 0 {
 		return
 	}
-	for c.sends.Len() > 0 && c.sends.Front().ended {
+	for c.sends.Len() > 0 {
 		send := c.sends.Front()
 		r.mailbox.remove(send)
 		switch {
