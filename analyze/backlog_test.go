@@ -263,6 +263,40 @@ func TestAFollowerReportsAFaultWhileAWildcardReceiveIsPending(t *testing.T) {
 	}
 }
 
+func TestAFollowerReportsAFaultBehindAReceiveThatMayHaveTakenAMessage(t *testing.T) {
+	for name, before := range map[string]func([]*scriptedRank){
+		"listener for another tag": func(ranks []*scriptedRank) {
+			ranks[1].write("MPI_Irecv", schema.Event{Object: scriptedWorld, Source: schema.Any, SourceTag: 9, Recv: bytesAt(0x2000, payload)})
+		},
+		"listeners that have matched": func(ranks []*scriptedRank) {
+			for _, data := range []string{payload, other} {
+				ranks[1].irecv(schema.Any)
+				ranks[0].sendToOne(data)
+			}
+			exchangeMessages(ranks, longWait)
+		},
+		"cancelled in time": func(ranks []*scriptedRank) { ranks[1].cancelAndFree(schema.Any) },
+		"cancelled too late": func(ranks []*scriptedRank) {
+			ranks[0].sendToOne(payload)
+			ranks[1].cancelAndFree(0)
+		},
+	} {
+		for got, want := range map[string]int{"six": 0, "bad": 1} {
+			ranks := scriptedJob(t, 2)
+			before(ranks)
+			ranks[0].sendToOne("six")
+			ranks[1].write("MPI_Recv", receiveFromZero(got))
+			for range 4 {
+				ranks[0].sendToOne("ten")
+				ranks[1].write("MPI_Recv", receiveFromZero("ten"))
+			}
+			if found := findingsOfFollower(t, ranks); found != want {
+				t.Errorf("%s: after receiving %q, the follower has %d findings", name, got, found)
+			}
+		}
+	}
+}
+
 func TestASendAndItsReceiveMayBothBeWaitedForLate(t *testing.T) {
 	for _, got := range []string{payload, other} {
 		ranks := scriptedJob(t, 2)

@@ -104,7 +104,9 @@ func (m *Mailbox[T]) Resume(posting op.Posting) *Entry[T] {
 	latest := &doubts[len(doubts)-1]
 	latest.causes, latest.last = latest.causes-1, m.lastReceive
 	posting.Serial = m.lastReceive
-	return m.Post(posting)
+	e := m.Post(posting)
+	e.isOutOfTurn = true
+	return e
 }
 
 // StillPending does nothing, since Sweep finds the long-pending sends.
@@ -139,8 +141,8 @@ func (r *Receiver) doubtPairsBehind(send *Entry[message]) {
 	r.wrongProbes = slices.DeleteFunc(r.wrongProbes, func(w wrongProbe) bool { return w.send.Envelope == send.Envelope })
 	var shifted, others []*suspect
 	for _, s := range r.suspects {
-		if s.send.Envelope == send.Envelope && !s.receive.Uncertain {
-			s.receive.Uncertain, shifted = true, append(shifted, s)
+		if s.send.Envelope == send.Envelope && s.receive.slack < anySlack {
+			s.receive.slack, shifted = anySlack, append(shifted, s)
 		} else {
 			others = append(others, s)
 		}

@@ -41,11 +41,15 @@ type Mailbox[T any] struct {
 }
 
 // doubt is the range of Serials that follows a receive which may have matched a message, but is not in that message's
-// channel. Causes counts such receives. The range has no end while there are any.
+// channel. Causes counts such receives. The range has no end while there are any. Slack counts all that it has had.
 type doubt struct {
-	after, last int64
-	causes      int
+	after, last   int64
+	causes, slack int
 }
+
+// A receive's slack is how many sends beyond its partner its own may be. Each earlier receive that may have taken a
+// message adds one. From anySlack on, its own send may be any.
+const anySlack = maxSuspended + 1
 
 type channelKey struct {
 	scope     op.Scope
@@ -62,9 +66,9 @@ func (k channelKey) patterns() [4]channelKey {
 type channel[T any] struct {
 	channelKey
 	sends, receives queue.Queue[*Entry[T]]
-	// uncertain is set once it is not known whether some operation took part in matching. All later pairs may then be
-	// off by one.
-	uncertain bool
+	// slack grows with each operation of which it is not known whether it took part in matching. All later pairs may
+	// then be off by one.
+	slack int
 	// hasDroppedSend is set if a send has been dropped since the last pair. A probe may have found that one before it was
 	// cancelled.
 	hasDroppedSend bool
@@ -72,12 +76,14 @@ type channel[T any] struct {
 	wasShifted bool
 }
 
+func (c *channel[T]) isUncertain() bool { return c.slack > 0 }
+
 // Entry is a send, a receive or a probe.
 type Entry[T any] struct {
 	op.Posting
 	Value T
-	// Uncertain is set on a receive if the send that it is paired with may not have been its own.
-	Uncertain bool
+	// slack is not 0 for a receive if the send that it is paired with may not have been its own.
+	slack int
 
 	// dropped is set if the entry takes no part in matching, and unsure if it may have done so all the same.
 	ended, dropped, unsure bool
@@ -218,7 +224,7 @@ func (m *Mailbox[T]) beginDoubt(e *Entry[T]) {
 		m.doubts[key] = doubts
 	}
 	latest := &doubts[len(doubts)-1]
-	latest.after, latest.causes = min(latest.after, e.Serial), latest.causes+1
+	latest.after, latest.causes, latest.slack = min(latest.after, e.Serial), latest.causes+1, latest.slack+1
 }
 
 // release lets the receives that a wildcard held back be paired, now that it has been resolved or has ended.
@@ -254,10 +260,11 @@ func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
 	return nil
 }
 
-// isUncertain reports whether the receive with the serial may be paired with a send that was not its own.
-func (m *Mailbox[T]) isUncertain(c *channel[T], serial int64) bool {
-	if c.uncertain || len(m.doubts) == 0 {
-		return c.uncertain
+// slackOf returns the slack of the receive with the serial.
+func (m *Mailbox[T]) slackOf(c *channel[T], serial int64) int {
+	slack := c.slack
+	if len(m.doubts) == 0 {
+		return slack
 	}
 	for _, pattern := range c.patterns() {
 		for _, d := range slices.Backward(m.doubts[pattern]) {
@@ -265,11 +272,11 @@ func (m *Mailbox[T]) isUncertain(c *channel[T], serial int64) bool {
 				break
 			}
 			if d.after < serial {
-				return true
+				slack += d.slack
 			}
 		}
 	}
-	return false
+	return slack
 }
 
 // advance pairs the sends and receives at the front of a channel, as far as no later event can change the pairs.
@@ -283,7 +290,10 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 			return
 		}
 		if receive.dropped {
-			c.uncertain = c.receives.Pop().unsure || c.uncertain
+			c.receives.Pop()
+			if receive.unsure {
+				c.slack++
+			}
 			continue
 		}
 		if c.sends.Len() == 0 || !c.sends.Front().ended {
@@ -291,13 +301,19 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 		}
 		send := c.sends.Front()
 		if send.dropped {
-			c.uncertain, c.hasDroppedSend = c.sends.Pop().unsure || c.uncertain, true
-			c.wasShifted = c.wasShifted || send.isOutOfTurn
+			c.sends.Pop()
+			c.hasDroppedSend, c.wasShifted = true, c.wasShifted || send.isOutOfTurn
+			if send.unsure {
+				c.slack = anySlack
+			}
 			continue
 		}
 		c.receives.Pop()
+		receive.slack = m.slackOf(c, receive.Serial)
 		mayBeOffByOne := receive.isProbe && c.hasDroppedSend || receive.isOutOfTurn && c.wasShifted
-		receive.Uncertain = m.isUncertain(c, receive.Serial) || mayBeOffByOne
+		if mayBeOffByOne {
+			receive.slack = anySlack
+		}
 		if !receive.isProbe {
 			c.sends.Pop()
 			c.hasDroppedSend = false
@@ -308,7 +324,7 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 	}
 	// A few empty channels are kept, since most are used again.
 	const keptChannels = 32
-	isBlank := c.sends.Len()+c.receives.Len() == 0 && !c.uncertain && !c.wasShifted
+	isBlank := c.sends.Len()+c.receives.Len() == 0 && !c.isUncertain() && !c.wasShifted
 	if isBlank && len(m.channels) > keptChannels && m.channels[c.channelKey] == c {
 		delete(m.channels, c.channelKey)
 		*m.slot(c.channelKey) = nil
@@ -322,13 +338,13 @@ func (m *Mailbox[T]) Sender(envelope op.Envelope, serial int64) (send *Entry[T],
 	c := m.channel(keyOf(envelope))
 	earlier := c.receives.All()[:placeOf(c.receives.All(), serial)]
 	switch {
-	case c.uncertain:
+	case c.isUncertain():
 		return nil, false
 	case len(earlier) >= c.sends.Len():
 		return nil, true
 	}
 	send = c.sends.All()[len(earlier)]
-	return send, m.unresolvedBefore(c.channelKey, serial) == nil && !m.isUncertain(c, serial) && !send.dropped
+	return send, m.unresolvedBefore(c.channelKey, serial) == nil && m.slackOf(c, serial) == 0 && !send.dropped
 }
 
 // Withdraw removes a send that was assumed to have ended but did not happen, or a receive that got no message, so that
@@ -343,7 +359,9 @@ func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
 		return
 	}
 	c := m.channel(keyOf(posting.Envelope))
-	c.uncertain = c.uncertain || outcome.Unsure || e == nil
+	if outcome.Unsure || e == nil {
+		c.slack = anySlack
+	}
 	if e == nil {
 		return
 	}
@@ -379,7 +397,7 @@ func (m *Mailbox[T]) Unpaired(yield func(entries []*Entry[T], uncertain bool) bo
 		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))
 	}) {
 		left := slices.DeleteFunc(slices.Concat(c.sends.All(), c.receives.All()), func(e *Entry[T]) bool { return e.dropped })
-		if len(left) > 0 && !yield(left, c.uncertain) {
+		if len(left) > 0 && !yield(left, c.isUncertain()) {
 			return
 		}
 	}

@@ -48,6 +48,8 @@ type Receiver struct {
 	suspects []*suspect
 	// uncompared has the latest sends whose data no receive was shown to have, and that a suspect may have got.
 	uncompared []uncomparedSend
+	// searches has, for each channel, the uncertain receives whose data is still looked for (candidates.go).
+	searches map[channelKey][]*search
 
 	wrongProbes []wrongProbe
 }
@@ -64,6 +66,7 @@ type message struct {
 	// For a receive, send is set once it is paired, and arriving while it waits for its turn in Receiver.arrivals.
 	send     *Entry[message]
 	arriving bool
+	search   *search // set if it is uncertain and has few candidates
 	// isMiscounted is set for a send if a probe gave a wrong count for it.
 	isMiscounted bool
 }
@@ -97,8 +100,12 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
 	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{},
-		inDoubt: map[channelKey]bool{}, truncated: truncated, aside: map[op.Posting]pair{}, probesAside: map[op.Posting][]*Entry[message]{}}
+		inDoubt: map[channelKey]bool{}, truncated: truncated, aside: map[op.Posting]pair{}, probesAside: map[op.Posting][]*Entry[message]{},
+		searches: map[channelKey][]*search{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
+		if receive.slack > 0 || len(r.searches) > 0 {
+			r.offerCandidate(pair{send, receive})
+		}
 		if send.isAssumed || receive.isAssumed {
 			r.setAside(pair{send, receive})
 			return
@@ -209,7 +216,7 @@ func (p pair) transfer() explain.Transfer {
 func (p pair) isUnordered() bool { return p.send.Value.op.Unordered || p.receive.Value.op.Unordered }
 
 // isSure reports whether the order of matching leaves no doubt that this was the receive's message.
-func (p pair) isSure() bool { return !p.receive.Uncertain && !p.isUnordered() }
+func (p pair) isSure() bool { return p.receive.slack == 0 && !p.isUnordered() }
 
 func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 	send, receive := p.send.Value.op, p.receive.Value.op
@@ -316,8 +323,10 @@ func (r *Receiver) Finish() {
 	}
 	for len(r.suspects) > 0 {
 		s := r.suspects[0]
-		mayLackItsSend := s.receive.Uncertain && !op.IsWhole(s.send.Value.op.Process.Process)
-		r.reportSuspect(0, r.inDoubt[keyOf(s.send.Envelope)] || mayLackItsSend)
+		key := keyOf(s.send.Envelope)
+		mayLackItsSend := s.receive.slack > 0 && !op.IsWhole(s.send.Value.op.Process.Process)
+		isProved := s.matchesNoCandidate() && len(r.mailbox.receivesOf(key)) == 0
+		r.reportSuspect(0, !isProved && (r.inDoubt[key] || mayLackItsSend))
 	}
 	for len(r.wrongProbes) > 0 {
 		r.reportOldestProbe()

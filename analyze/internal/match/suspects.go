@@ -22,12 +22,16 @@ type suspect struct {
 }
 
 func newSuspect(p pair, earlier [rememberedPairs]sentPayload, number int) *suspect {
-	s := &suspect{pair: p, earlier: earlier, number: number, sentDigest: sentDigestOf(p.send)}
-	receive := p.receive.Value.op
-	if got := receive.Recv.Payload(); got != nil && !receive.Recv.First.Type.Extended && receive.Status.Bytes >= 0 {
-		s.gotDigest = got.Digest
+	return &suspect{pair: p, earlier: earlier, number: number, sentDigest: sentDigestOf(p.send), gotDigest: gotDigestOf(p.receive)}
+}
+
+// gotDigestOf returns the digest that the send of a receive that succeeded must have, or 0 if that is not known.
+func gotDigestOf(e *Entry[message]) uint64 {
+	receive := e.Value.op
+	if got := receive.Recv.Payload(); got != nil && !receive.Recv.Unknown && !receive.Recv.First.Type.Extended && receive.Status.Bytes >= 0 {
+		return got.Digest
 	}
-	return s
+	return 0
 }
 
 // sentDigestOf returns the digest that a receive of the send must have, or 0 if that is not known.
@@ -42,8 +46,10 @@ func sentDigestOf(send *Entry[message]) uint64 {
 
 // mayHaveGot reports whether digests allow that the suspect's receive got a message, on the same channel.
 func (s *suspect) mayHaveGot(envelope op.Envelope, digest uint64) bool {
-	return (digest == s.gotDigest || digest == 0 || s.gotDigest == 0) && envelope == s.send.Envelope
+	return digestsMayAgree(digest, s.gotDigest) && envelope == s.send.Envelope
 }
+
+func digestsMayAgree(a, b uint64) bool { return a == b || a == 0 || b == 0 }
 
 // uncomparedSend is a send that has no receive, or whose pair could not be judged. It never becomes a suspect, so a
 // suspect that got its message cannot be paired anew.
@@ -97,7 +103,7 @@ func (r *Receiver) suspect(s *suspect) {
 		// One receive got the other's message. The two ends that are left make a new pair.
 		r.suspects = slices.Delete(r.suspects, i, i+1)
 		first.swapSends(second)
-		second.receive.Uncertain = first.receive.Uncertain || second.receive.Uncertain
+		second.receive.slack = max(first.receive.slack, second.receive.slack)
 		r.resolve(first.pair, op.Checked)
 		second.number, s = s.number, second
 		if s.wentTo(s) {
@@ -108,27 +114,30 @@ func (r *Receiver) suspect(s *suspect) {
 	r.suspects = append(r.suspects, s)
 }
 
-// reportOldSuspects reports the suspects that have waited long enough. One whose pairing is not sure waits as long as
-// there is room, since its real partner may be still to come.
+// isWrong reports whether no legal order of matching explains the suspect's data.
+func (s *suspect) isWrong() bool { return s.isSure() || s.matchesNoCandidate() }
+
+// reportOldSuspects reports the suspects that have waited long enough. One whose real partner may be still to come waits
+// as long as there is room.
 func (r *Receiver) reportOldSuspects() {
 	for len(r.suspects) > 0 {
 		oldest := r.suspects[0]
-		hasWaited := r.judged-oldest.number > suspectDelay && oldest.isSure()
+		hasWaited := r.judged-oldest.number > suspectDelay && oldest.isWrong()
 		if !hasWaited && len(r.suspects) <= suspectDelay {
 			return
 		}
-		r.reportSuspect(0, !oldest.isSure())
+		r.reportSuspect(0, !oldest.isWrong())
 	}
 }
 
-// JudgeNow reports the suspects that were already there at its previous call, if their pairing is sure. The check of a
+// JudgeNow reports the suspects that were already there at its previous call, if they are sure to be wrong. The check of a
 // running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
 	r.skipOverdueArrival()
 	r.reportOverdueProbes()
 	for i := 0; i < len(r.suspects); {
 		s := r.suspects[i]
-		if s.isOverdue && s.isSure() {
+		if s.isOverdue && s.isWrong() {
 			r.reportSuspect(i, false)
 			continue
 		}
@@ -155,6 +164,7 @@ func (r *Receiver) reportSuspect(index int, inDoubt bool) {
 		r.resolve(s.pair, op.Checked)
 		return
 	}
+	r.takeCandidate(s)
 	t := s.transfer()
 	r.rules.Truncates(&t)
 	for _, earlier := range s.earlier {

@@ -45,7 +45,7 @@ func (r *Receiver) concludeIfSendIsLost(receive *Entry[message]) {
 	if isWaiting && c.sends.Len() == 0 && r.truncated[c.from] {
 		receive.Value.arriving = false
 		r.mailbox.remove(receive)
-		r.concludeUnpaired(receive, c.uncertain)
+		r.concludeUnpaired(receive, c.isUncertain())
 	}
 }
 
@@ -62,7 +62,7 @@ func (r *Receiver) concludeLostSends(c *channel[message]) {
 		case send.Value.op == nil:
 			r.aside[send.Posting] = pair{send: send}
 		case !send.dropped:
-			r.concludeUnpaired(send, c.uncertain)
+			r.concludeUnpaired(send, c.isUncertain())
 		}
 	}
 }
