@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
@@ -78,9 +79,25 @@ func TestRepliesToEqualRequestsAreChecked(t *testing.T) {
 	job.With("ucp-flip-bit", "FAULTY_SIZE=96").RequireCaught(t, inUCP("wrong-data", "ucp_tag_recv_nbx", ""))
 }
 
+// requireReplyEndpointsWithoutCounts requires that a follower, whose manifests count no calls, knows of the trace's
+// reply endpoints even if each process has created endpoints too.
+func requireReplyEndpointsWithoutCounts(t *testing.T, dir string) {
+	trace, err := schema.Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range trace.Processes {
+		p.Calls[schema.DefineEndpoint.Name], p.Calls["ucp_ep_create"] = 1, 1
+	}
+	if !lower.NewJob(trace, trace.Processes).HasReplyEndpoints {
+		t.Error("the manifests show no reply endpoint")
+	}
+}
+
 func TestRepliesAreCheckedWhateverTheClocksSay(t *testing.T) {
 	t.Parallel()
 	recorded := onRanks(4, ucp(stack.UCX, "requests")).RecordRight(t)
+	requireReplyEndpointsWithoutCounts(t, string(recorded))
 	for _, skew := range []int64{-5e6, 0, 5e6, 5e8} {
 		trace, err := schema.Open(string(recorded))
 		if err != nil {

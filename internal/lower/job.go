@@ -9,6 +9,7 @@ package lower
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -78,9 +79,11 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 	return j
 }
 
-// hasReplyEndpoints reports whether a process got active messages, and has UCP endpoints that it did not create.
+// hasReplyEndpoints reports whether a process got active messages, and has UCP endpoints that it did not create. The
+// counts of calls show that in old traces, but the manifest of a running process has no counts.
 func hasReplyEndpoints(p *op.Process) bool {
-	return p.Calls[schema.UCPArrival.Name] > 0 && p.Calls[schema.DefineEndpoint.Name] > p.Calls["ucp_ep_create"]
+	isNoted := slices.ContainsFunc(p.UCP, func(line string) bool { return strings.HasPrefix(line, "handed ") })
+	return p.Calls[schema.UCPArrival.Name] > 0 && (isNoted || p.Calls[schema.DefineEndpoint.Name] > p.Calls["ucp_ep_create"])
 }
 
 // IsOrdered reports whether the job's happens-before is needed, and can be known.

@@ -94,8 +94,12 @@ struct endpoint *ucp_endpoint(word handle, struct worker *of) {
     /* A worker takes its endpoints with it, and the library gives their addresses to new ones. */
     if (endpoint && endpoint->worker->is_destroyed)
         endpoint = NULL;
-    if (!endpoint && of)
+    if (!endpoint && of) {
+        if (!of->was_handed_endpoint)
+            journal_note("ucp", "handed %ld", of->id);
+        of->was_handed_endpoint = true;
         endpoint = add_endpoint(handle, of, 0);
+    }
     if (endpoint && endpoint->queries_left > 0)
         note_sockets(endpoint, handle);
     return endpoint;

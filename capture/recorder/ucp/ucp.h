@@ -15,11 +15,12 @@ word ucp_intercept(enum operation_id operation, word arguments[ABI_MAX_PARAMS], 
 
 struct worker {
     int64_t id;
-    uint64_t identity;      /* UCX's unique id, which peers find in its address */
-    bool nested;            /* MPI or SHMEM created it */
-    bool is_destroyed;      /* ucp_worker_destroy has been called */
-    bool reached_self;      /* it has accessed this process's own memory */
-    struct backlog backlog; /* its accesses that a flush has yet to complete */
+    uint64_t identity;        /* UCX's unique id, which peers find in its address */
+    bool nested;              /* MPI or SHMEM created it */
+    bool is_destroyed;        /* ucp_worker_destroy has been called */
+    bool reached_self;        /* it has accessed this process's own memory */
+    bool was_handed_endpoint; /* one that no call created */
+    struct backlog backlog;   /* its accesses that a flush has yet to complete */
 };
 
 struct endpoint {
