@@ -45,6 +45,13 @@ func TestRepeatedCallsAreCleanAndChecked(t *testing.T) {
 	}
 }
 
+func TestAStrayWriteAtTheRootOfABroadcastIsCaught(t *testing.T) {
+	t.Parallel()
+	job := withEnv(shortMessages("by_broadcast"), "VERBATIM_BUDGET=0")
+	job.RequireClean(t)
+	job.With("overrun").RequireCaught(t, stack.Want{Rule: "stray-write", Cause: "library", Call: "MPI_Bcast"})
+}
+
 func TestFaultsAreCaughtInACallThatHasOftenBeenMade(t *testing.T) {
 	t.Parallel()
 	for fault, rule := range map[string]string{"flip-bit": "wrong-data", "lose-data": "wrong-data", "stale-send": "wrong-data", "overrun": "stray-write"} {

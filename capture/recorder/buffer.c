@@ -109,6 +109,8 @@ NOINLINE FLATTEN static void begin_source(struct buffer *buffer, bool new_site) 
     if (observe_payload(buffer, buffer->size, MARK_INITIAL, buffer->budget, TRUST_IN_USE, &digest)) {
         remember(buffer, digest);
         observe_source_context(buffer, new_site);
+        if (buffer->is_guarded && buffer->memory == MEMORY_HOST)
+            guard_bytes_begin(buffer, check_once(buffer, TRUST_IN_USE));
     }
 }
 

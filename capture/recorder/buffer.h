@@ -51,6 +51,7 @@ struct buffer {
     bool unknown;      /* a type is not known, or a count is not valid */
     bool read_once;    /* a source that the operation itself overwrites */
     bool may_be_short; /* a receive, whose message may fill only the start */
+    bool is_guarded;   /* a source with guard bytes, since on other ranks it is the destination */
     int64_t fold_rank; /* this side's rank in digest_fold; NO_PEER forbids folding */
     struct sampling sampling;
     int64_t target_offset; /* of a one-sided operation in the target's window; -1 if unknown */
@@ -127,7 +128,7 @@ enum urgency { WATCH_IF_CHEAP, WATCH_URGENTLY, WATCH_ALWAYS };
 /* Reads the buffer again, and writes a snapshot if it has changed. */
 void buffer_watch(struct buffer *buffer, enum urgency urgency);
 
-/* Reads only the guard bytes of a destination in host memory, which is cheap enough for every call. */
+/* Reads only the guard bytes of a buffer in host memory, which is cheap enough for every call. */
 void buffer_watch_guard_bytes(struct buffer *buffer);
 
 /* Records the first `received` bytes of a destination as the operation left them. */

@@ -213,7 +213,7 @@ NOINLINE static void write_change(const struct buffer *buffer, const struct guar
         return;
     evidence_write(
         &(struct journal_snapshot){.owner = buffer->owner,
-                                   .side = SIDE_RECV,
+                                   .side = buffer->side,
                                    .part = PART_NEARBY,
                                    .marks = marks,
                                    .offset = range->start - buffer->first.address,

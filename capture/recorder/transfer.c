@@ -236,6 +236,8 @@ static void observe_end(struct transfer *transfer, int64_t received) {
     bool is_on_host = transfer->buffers[SIDE_SEND].memory == MEMORY_HOST;
     if (!transfer->blocking || !is_on_host || evidence_has_spare_reads())
         watch_side(transfer, SIDE_SEND, transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
+    if (transfer->buffers[SIDE_SEND].is_guarded)
+        buffer_watch_guard_bytes(&transfer->buffers[SIDE_SEND]);
     watch_side(transfer, SIDE_COMPARE, WATCH_ALWAYS);
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     if (destination->size > 0)

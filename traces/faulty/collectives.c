@@ -45,14 +45,15 @@ static struct region block_at(void *buffer, MPI_Aint element, int count, MPI_Dat
 #define PERSISTENT(name, destination, parameters, arguments)
 #endif
 
+#define PENDING_FORMS(name, nonblocking, ...) PENDING(nonblocking, __VA_ARGS__) PERSISTENT(name, __VA_ARGS__)
+
 #define FORMS(name, nonblocking, destination, parameters, arguments)                                         \
     int MPI_##name parameters {                                                                              \
         int error = PMPI_##name arguments;                                                                   \
         damage(destination);                                                                                 \
         return error;                                                                                        \
     }                                                                                                        \
-    PENDING(nonblocking, destination, parameters, arguments)                                                 \
-    PERSISTENT(name, destination, parameters, arguments)
+    PENDING_FORMS(name, nonblocking, destination, parameters, arguments)
 
 /* A signature below is a list of parameters and the list of arguments that passes them on. */
 #define COLLECTIVE(name, nonblocking, receives, block, signature)                                            \
@@ -92,7 +93,15 @@ static struct region block_at(void *buffer, MPI_Aint element, int count, MPI_Dat
 #define BLOCK_V(peer) block_at(buffer, places[peer], counts[peer], type)
 #define BLOCK_W(peer) region_of((char *)buffer + places[peer], counts[peer], types[peer])
 
-COLLECTIVE(Bcast, Ibcast, is_leaf(root, comm), WHOLE, BCAST)
+int MPI_Bcast(RECEIVE, int root, MPI_Comm comm) {
+    int error = PMPI_Bcast(buffer, count, type, root, comm);
+    damage(DESTINATION(is_leaf(root, comm), WHOLE));
+    if (fault_is("overrun") && is_root(root, comm))
+        overrun(WHOLE);
+    return error;
+}
+
+PENDING_FORMS(Bcast, Ibcast, DESTINATION(is_leaf(root, comm), WHOLE), BCAST)
 COLLECTIVE(Gather, Igather, is_root(root, comm), BLOCK(another_rank(comm)), ROOTED)
 COLLECTIVE(Gatherv, Igatherv, is_root(root, comm), BLOCK_V(another_rank(comm)), GATHERV)
 COLLECTIVE(Scatter, Iscatter, is_leaf(root, comm), WHOLE, ROOTED)

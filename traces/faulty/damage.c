@@ -41,3 +41,10 @@ void damage(struct region delivered) {
     PMPI_Unpack(packed, size, &unpacked_to, delivered.buffer, delivered.count, delivered.type, MPI_COMM_SELF);
     free(packed);
 }
+
+void overrun(struct region region) {
+    if (!fault_is("overrun") || region_span(region) < WORD)
+        return;
+    char *end = region_start(region) + region_span(region);
+    memcpy(end, end - WORD, WORD);
+}

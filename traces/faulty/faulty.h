@@ -35,6 +35,7 @@ MPI_Aint type_offset(MPI_Datatype type);
 
 bool damage_is_on(void);
 void damage(struct region delivered);
+void overrun(struct region region);
 
 /* requests.c */
 

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { OVERRUN_BYTES = 8 };
-
 static void *destination_of(void *buffer) {
     return fault_is("drop-receive-offset") || fault_is("drop-offsets") ? allocation_base(buffer) : buffer;
 }
@@ -30,10 +28,7 @@ int MPI_Recv(void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_
     if (fault_is("lose-data") || fault_is("fill-gaps"))
         return receive_staged(into, peer, tag, comm, status);
     int error = receive_region(into, peer, tag, comm, status);
-    if (fault_is("overrun") && region_span(into) >= OVERRUN_BYTES) {
-        char *end = region_start(into) + region_span(into);
-        memcpy(end, end - OVERRUN_BYTES, OVERRUN_BYTES);
-    }
+    overrun(into);
     damage(into);
     return error;
 }

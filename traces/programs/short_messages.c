@@ -25,6 +25,16 @@ SCENARIO(in_one_buffer) {
     }
 }
 
+SCENARIO(by_broadcast) {
+    _Alignas(256) int values[ROOM + MARGIN] = {0};
+    for (int round = 0; round < ROUNDS; round++) {
+        blank(values + ROOM, MARGIN);
+        fill(values, ROOM, round + rank);
+        MPI_Bcast(values, ROOM, MPI_INT, 0, WORLD);
+        expect_blank("margin", values + ROOM, MARGIN);
+    }
+}
+
 SCENARIO(along_an_array) {
     int *values = aligned_alloc(4096, 1 << 20);
     blank(values, 1 << 18);

@@ -40,13 +40,17 @@ func (p Pass) checkOwnership(o *op.Op) bool {
 }
 
 // checkSource reports a source buffer that changed before its operation completed. When it changed decides whether the
-// program or the library is at fault. The source may be nil.
+// program or the library is at fault. It also looks for stray writes beside a source that kept its bytes. The source may
+// be nil.
 func (p Pass) checkSource(source *op.Buffer) {
 	if source == nil || source.Shared {
 		return
 	}
 	altered := source.Altered()
 	if altered == nil {
+		if source.Op.Succeeded() && !source.Op.Faulted {
+			p.checkGuardBytes(source)
+		}
 		return
 	}
 	finding := bufferReuse.blame(ledger.KindSource, sourceChanged, "the program wrote to the buffer while the operation still owned it")

@@ -13,7 +13,7 @@ import (
 // Only those locations of a receive buffer that correspond to the message are modified (MPI 4.1, section 3.2.4).
 var strayWrite = Rule{ledger.StrayWrite, "Bytes changed outside the destination: a neighbour, a gap in the datatype, or the source"}
 
-// checkGuardBytes reports a change to the bytes beside a destination, or in the gaps of its datatype, that only the
+// checkGuardBytes reports a change to the bytes beside a buffer, or in the gaps of its datatype, that only the
 // library can have made.
 func (p Pass) checkGuardBytes(b *op.Buffer) {
 	for i := range b.Context {
@@ -33,6 +33,8 @@ func (p Pass) checkGuardBytes(b *op.Buffer) {
 
 func describeStray(b *op.Buffer, address int64) string {
 	switch received := b.Op.Status.Bytes; {
+	case b == b.Op.Send:
+		return "beside its source"
 	case address < b.Bounds.Start:
 		return "before its destination"
 	case address >= b.Bounds.End:

@@ -106,6 +106,7 @@ static void set_buffers(const struct collective *c, enum variant variant) {
     case VARIANT_BARRIER:
         return;
     case VARIANT_BROADCAST:
+        c->source->is_guarded = call->operation->form == FORM_BLOCKING;
         return set_segments(c->is_root ? c->source : c->destination, call, SIDE_RECV,
                             c->is_root || c->is_leaf);
     case VARIANT_GATHER:
