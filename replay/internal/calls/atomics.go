@@ -12,14 +12,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func init() {
-	layerPlanners[schema.LayerDevice] = layerPlanner{make: (*rank).makeAtomics, start: func(r *rank) {
-		if len(r.layers) == 1 {
-			r.startProcesses()
-		}
-	}}
-}
-
 // plannedAtomic is the interpreter's struct planned_atomic.
 type plannedAtomic struct {
 	Offset, Operand, Expected        uint64
@@ -46,6 +38,12 @@ func planned(op *script.Op, a *script.Atomic) plannedAtomic {
 		p.Insists = 1
 	}
 	return p
+}
+
+func (r *rank) startAtomics() {
+	if len(r.layers) == 1 {
+		r.startProcesses()
+	}
 }
 
 // makeAtomics allocates memory for atomics, or groups a batch of atomics by thread for the interpreter to run

@@ -9,11 +9,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func init() {
-	layerPlanners[schema.LayerMPI] = layerPlanner{load: (*rank).loadMPI, start: (*rank).startMPI, begin: (*rank).beginMPI, make: (*rank).makeMPI,
-		stop: (*rank).stopMPI}
-}
-
 var (
 	world    = plan.Constant("MPI_COMM_WORLD")
 	infoNull = plan.Constant("MPI_INFO_NULL")

@@ -11,10 +11,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func init() {
-	layerPlanners[schema.LayerNCCL] = layerPlanner{load: (*rank).loadNCCL, start: (*rank).startNCCL, begin: (*rank).beginNCCL, make: (*rank).makeNCCL, stop: (*rank).stopNCCL}
-}
-
 // communicator is an NCCL communicator that the plan uses.
 type communicator struct {
 	scope   lowered.Scope

@@ -11,6 +11,7 @@ package calls
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
@@ -148,25 +149,27 @@ func (r *rank) takeSteps() ([]plan.Step, error) {
 // layerPlanner plans one API. Load, start and stop add steps for all ranks, begin adds one rank's setup, and make adds
 // the steps of one operation.
 type layerPlanner struct {
+	layer                    schema.Layer
 	load, start, begin, stop func(*rank)
 	make                     func(*rank, *script.Op)
 }
 
-var (
-	layerPlanners = map[schema.Layer]layerPlanner{}
-	// layerOrder is the order in which libraries are started.
-	layerOrder = []schema.Layer{schema.LayerMPI, schema.LayerSHMEM, schema.LayerUCP, schema.LayerNCCL, schema.LayerDevice}
-)
+// layerPlanners is in the order in which libraries are started.
+var layerPlanners = []layerPlanner{
+	{schema.LayerMPI, (*rank).loadMPI, (*rank).startMPI, (*rank).beginMPI, (*rank).stopMPI, (*rank).makeMPI},
+	{schema.LayerSHMEM, (*rank).loadSHMEM, (*rank).startSHMEM, (*rank).beginSHMEM, (*rank).stopSHMEM, (*rank).makeSHMEM},
+	{schema.LayerUCP, (*rank).loadUCP, (*rank).startUCP, (*rank).beginUCP, (*rank).stopUCP, (*rank).makeUCP},
+	{schema.LayerNCCL, (*rank).loadNCCL, (*rank).startNCCL, (*rank).beginNCCL, (*rank).stopNCCL, (*rank).makeNCCL},
+	{schema.LayerDevice, noSteps, (*rank).startAtomics, noSteps, noSteps, (*rank).makeAtomics},
+}
+
+func noSteps(*rank) {}
 
 // Uses reports whether the plan calls a layer.
 func (p *Planner) Uses(layer schema.Layer) bool { return p.layers[layer] }
 
-func (r *rank) eachLayer(part func(layerPlanner) func(*rank)) {
-	for _, layer := range layerOrder {
-		if step := part(layerPlanners[layer]); r.layers[layer] && step != nil {
-			step(r)
-		}
-	}
+func (p *Planner) usedLayers() []layerPlanner {
+	return slices.DeleteFunc(slices.Clone(layerPlanners), func(api layerPlanner) bool { return !p.Uses(api.layer) })
 }
 
 const setUnlessSet = `static void set_unless_set(const char *name, const char *value) { setenv(name, value, 0); }`
@@ -181,9 +184,13 @@ func (p *Planner) Start() []plan.Step {
 		name, value, _ := strings.Cut(variable, "=")
 		r.helper("set_unless_set", plan.Text(name), plan.Text(value)).Support = setUnlessSet
 	}
-	r.eachLayer(func(d layerPlanner) func(*rank) { return d.load })
+	for _, api := range p.usedLayers() {
+		api.load(r)
+	}
 	r.helper("resolve_names")
-	r.eachLayer(func(d layerPlanner) func(*rank) { return d.start })
+	for _, api := range p.usedLayers() {
+		api.start(r)
+	}
 	return r.steps
 }
 
@@ -191,7 +198,9 @@ func (p *Planner) Start() []plan.Step {
 func (p *Planner) Begin(index int) ([]plan.Step, error) {
 	r := p.ranks[index]
 	r.selectGPU()
-	r.eachLayer(func(d layerPlanner) func(*rank) { return d.begin })
+	for _, api := range p.usedLayers() {
+		api.begin(r)
+	}
 	r.allocateRegions()
 	return r.takeSteps()
 }
@@ -215,7 +224,8 @@ func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 		}
 		r.releaseBlock(op.Freed)
 	default:
-		layerPlanners[op.Operation.Layer].make(r, op)
+		at := slices.IndexFunc(layerPlanners, func(api layerPlanner) bool { return api.layer == op.Operation.Layer })
+		layerPlanners[at].make(r, op)
 	}
 	return r.takeSteps()
 }
@@ -223,10 +233,8 @@ func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 // Stop returns the steps that every rank ends with. They stop the libraries in reverse order.
 func (p *Planner) Stop() []plan.Step {
 	r := &rank{Planner: p, index: plan.Everyone}
-	for i := range layerOrder {
-		if layer := layerOrder[len(layerOrder)-1-i]; p.layers[layer] && layerPlanners[layer].stop != nil {
-			layerPlanners[layer].stop(r)
-		}
+	for _, api := range slices.Backward(p.usedLayers()) {
+		api.stop(r)
 	}
 	if p.Forks() {
 		r.helper("stop_processes").Support = forking

@@ -12,10 +12,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func init() {
-	layerPlanners[schema.LayerSHMEM] = layerPlanner{load: (*rank).loadSHMEM, start: (*rank).startSHMEM, begin: (*rank).beginSHMEM, make: (*rank).makeSHMEM, stop: (*rank).stopSHMEM}
-}
-
 // heap is the symmetric memory that every rank of a plan sets aside before its first operation.
 type heap struct {
 	statics script.Ranges                     // the offsets of the global variables that are used

@@ -10,11 +10,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func init() {
-	layerPlanners[schema.LayerUCP] = layerPlanner{load: func(r *rank) { r.helper("load_ucp") }, start: (*rank).startUCP, make: (*rank).makeUCP,
-		begin: (*rank).beginUCP, stop: func(r *rank) { r.helper("stop_ucp", plan.Number(int64(len(r.Ranks)))).Support = stopUCP }}
-}
-
 var (
 	ucpContextClass = &plan.Class{Name: "context", CType: "ucp_context_h"}
 	workerClass     = &plan.Class{Name: "worker", CType: "ucp_worker_h"}
@@ -88,7 +83,7 @@ static void handle_messages(ucp_worker_h on, unsigned id, int legacy) {
 	ucpHandOver = `static void hand_over(int name) { share_bytes(name, "", 1); }
 static void take_over(int owner, int name) { learn_bytes(owner, name); }`
 	ucpCallback = `static void ignore() {}`
-	stopUCP     = `static void stop_ucp(int count) {
+	ucpStop     = `static void stop_ucp(int count) {
     share_bytes(1, "", 1);
     for (int other = 0; other < count; other++) learn_bytes(other, 1);
 }`
@@ -107,6 +102,8 @@ func record(cType string, fields ...plan.Arg) plan.Arg {
 }
 
 func union(items ...plan.Arg) plan.Arg { return plan.Arg{Kind: plan.ArgUnion, Items: items} }
+
+func (r *rank) loadUCP() { r.helper("load_ucp") }
 
 func (r *rank) startUCP() {
 	if !r.layers[schema.LayerMPI] && !r.layers[schema.LayerSHMEM] || r.Forks() {
@@ -166,6 +163,8 @@ func (r *rank) beginUCP() {
 		plan.Null, plan.Reference(context)).Support = r.progressSupport()
 	r.helper("adopt_context", plan.Value(context))
 }
+
+func (r *rank) stopUCP() { r.helper("stop_ucp", plan.Number(int64(len(r.Ranks)))).Support = ucpStop }
 
 func (r *rank) ucpContext() plan.Arg { return plan.Value(r.pool(ucpContextClass).only) }
 
