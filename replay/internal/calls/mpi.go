@@ -192,7 +192,7 @@ func (r *rank) callMPI(op *script.Op, given map[schema.Role]plan.Arg) *plan.Call
 	}
 	r.steps = append(r.steps, call)
 	if operation.Takes(schema.RoleGroup) {
-		r.call("MPI_Group_free", plan.Reference(r.pool(groupClass).only))
+		r.call("MPI_Group_free", plan.Reference(r.sole(groupClass)))
 	}
 	return call
 }

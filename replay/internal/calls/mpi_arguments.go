@@ -323,7 +323,7 @@ func (r *rank) operator(operator schema.Operator) plan.Arg {
 // group creates an MPI group of the given world ranks. callMPI frees it after the call that takes it.
 func (r *rank) group(members []int64) plan.Arg {
 	everyone := r.singleton(worldGroupClass, func(variable *plan.Variable) { r.call("MPI_Comm_group", world, plan.Reference(variable)) })
-	group := r.singleton(groupClass, func(*plan.Variable) {})
+	group := r.sole(groupClass)
 	r.call("MPI_Group_incl", plan.Value(everyone), length(members), ints(members), plan.Reference(group))
 	return plan.Value(group)
 }

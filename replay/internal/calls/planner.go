@@ -95,6 +95,8 @@ type rank struct {
 	steps []plan.Step
 	err   error
 
+	hasStarted bool // startProcesses has added its step
+
 	extents          script.Ranges     // the addresses used outside any known allocation; each range becomes a region
 	regions          map[int64]*region // by the start of their extents
 	blocks           map[*script.Object]*region

@@ -81,8 +81,8 @@ func (p *Planner) Forks() bool { return !p.NeedsLauncher() && len(p.layers) > 0 
 
 // startProcesses adds the step that gives each process its rank, once however many layers ask for it.
 func (r *rank) startProcesses() {
-	if r.pools == nil {
-		r.pools = map[*plan.Class]*pool{} // Start's rank has no other use for pools, so this marks it as done
+	if !r.hasStarted {
+		r.hasStarted = true
 		call := assignResult(r.helper("start_processes", plan.Number(int64(len(r.Ranks)))), RankVariable)
 		if r.Forks() {
 			call.Support = forking

@@ -157,16 +157,15 @@ func (r *rank) beginUCP() {
 			features = append(features, plan.Named("UCP_FEATURE_"+name, 1<<bit))
 		}
 	}
-	context := r.singleton(ucpContextClass, func(*plan.Variable) {})
 	r.call("ucp_init_version", plan.Named("UCP_API_MAJOR", 1), plan.Named("UCP_API_MINOR", 10), record("ucp_params_t",
 		field("field_mask", 0, plan.WidthWord, plan.Named("UCP_PARAM_FIELD_FEATURES", 1)), field("features", 8, plan.WidthWord, union(features...))),
-		plan.Null, plan.Reference(context)).Support = r.progressSupport()
-	r.helper("adopt_context", plan.Value(context))
+		plan.Null, plan.Reference(r.sole(ucpContextClass))).Support = r.progressSupport()
+	r.helper("adopt_context", r.ucpContext())
 }
 
 func (r *rank) stopUCP() { r.helper("stop_ucp", plan.Number(int64(len(r.Ranks)))).Support = ucpStop }
 
-func (r *rank) ucpContext() plan.Arg { return plan.Value(r.pool(ucpContextClass).only) }
+func (r *rank) ucpContext() plan.Arg { return plan.Value(r.sole(ucpContextClass)) }
 
 func (r *rank) makeUCP(op *script.Op) {
 	switch operation := op.Operation; {
@@ -220,7 +219,7 @@ func (r *rank) openInUCP(op *script.Op) {
 }
 
 func (r *rank) learnNote(owner int, key plan.Arg) plan.Arg {
-	call := assignResult(r.helper("learn_bytes", plan.Number(int64(owner)), key), r.singleton(noteClass, func(*plan.Variable) {}))
+	call := assignResult(r.helper("learn_bytes", plan.Number(int64(owner)), key), r.sole(noteClass))
 	call.Support = r.noteSupport()
 	return *call.Result
 }

@@ -60,7 +60,7 @@ func (r *rank) ucpArgument(op *script.Op, operation *schema.Operation, param sch
 	case schema.RoleMask:
 		return plan.Number(-1)
 	case schema.RoleOutCount:
-		return plan.Reference(r.singleton(lengthClass, func(*plan.Variable) {}))
+		return plan.Reference(r.sole(lengthClass))
 	case schema.RoleOptions:
 		if flag, isSet := flagOf(op); isSet {
 			return flag

@@ -45,6 +45,11 @@ func (r *rank) releaseVariable(variable *plan.Variable) {
 	p.idle = append(p.idle, variable)
 }
 
+// sole returns the rank's single variable of a class, which needs no initial value.
+func (r *rank) sole(class *plan.Class) *plan.Variable {
+	return r.singleton(class, func(*plan.Variable) {})
+}
+
 // singleton returns the rank's single variable of a class. On first use, it calls make to initialise the variable.
 func (r *rank) singleton(class *plan.Class, make func(*plan.Variable)) *plan.Variable {
 	p := r.pool(class)
