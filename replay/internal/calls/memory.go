@@ -34,19 +34,19 @@ func (p *Planner) Scan(op *script.Op) {
 	if op.Operation != nil && op.Operation.Layer != "" {
 		p.layers[op.Operation.Layer] = true
 	}
-	p.sharesAddresses = p.sharesAddresses || op.Is(schema.KindAttach) && op.Operation.Layer == schema.LayerMPI
+	p.sharesAddresses = p.sharesAddresses || op.Is(schema.KindAttach) && op.IsIn(schema.LayerMPI)
 	if p.Job.Layers[schema.LayerSHMEM] {
 		p.scanSymmetric(op)
 	}
-	if op.Is(schema.KindCreateWindow) && op.Operation.Layer == schema.LayerMPI {
+	if op.Is(schema.KindCreateWindow) && op.IsIn(schema.LayerMPI) {
 		p.openWindows++
-	} else if op.Is(schema.KindFreeWindow) && op.Operation.Layer == schema.LayerMPI {
+	} else if op.Is(schema.KindFreeWindow) && op.IsIn(schema.LayerMPI) {
 		p.openWindows--
 	}
-	if op.Operation != nil && op.Operation.Layer == schema.LayerNCCL {
+	if op.IsIn(schema.LayerNCCL) {
 		p.scanNCCL(op)
 	}
-	if op.Operation != nil && op.Operation.Layer == schema.LayerUCP {
+	if op.IsIn(schema.LayerUCP) {
 		r.scanUCP(op)
 	}
 	if op.File != nil {
@@ -63,7 +63,7 @@ func (p *Planner) Scan(op *script.Op) {
 				low = buffer.Address
 			}
 			r.extents.Add(low-p.GuardBytes, high+p.GuardBytes)
-			p.hasOtherBuffers = p.hasOtherBuffers || op.Operation == nil || op.Operation.Layer != schema.LayerNCCL
+			p.hasOtherBuffers = p.hasOtherBuffers || !op.IsIn(schema.LayerNCCL)
 		}
 	}
 	exposes := op.Exposure != nil && (op.Is(schema.KindCreateWindow) || op.Is(schema.KindAttach))

@@ -58,7 +58,7 @@ func (p *Planner) scanSymmetric(op *script.Op) {
 			p.scratch[address] = max(p.scratch[address], scratchBytes+op.Send.Size())
 		}
 	}
-	if op.Is(schema.KindCollective) && op.Operation.Takes(schema.RoleComm) && op.Operation.Layer == schema.LayerSHMEM {
+	if op.Is(schema.KindCollective) && op.Operation.Takes(schema.RoleComm) && op.IsIn(schema.LayerSHMEM) {
 		p.teams[activeSetOf(op.Group.Members())] = true
 	}
 }

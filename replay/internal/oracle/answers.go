@@ -27,7 +27,7 @@ func (r *simulation) answer(op *script.Op, question schema.Question, want int64)
 
 // answerStatus adds the checks of an MPI receive's status (MPI 4.1, sections 3.2.5 and 3.10).
 func (r *simulation) answerStatus(op *script.Op, partners []*transfer) {
-	if op.Operation.Layer != schema.LayerMPI || !op.Is(schema.KindMessage) || !op.Operation.Takes(schema.RoleSource) {
+	if !op.IsIn(schema.LayerMPI) || !op.Is(schema.KindMessage) || !op.Operation.Takes(schema.RoleSource) {
 		return
 	}
 	tag, bytes := int64(schema.Any), int64(0)

@@ -60,7 +60,7 @@ func (r *simulation) deliverCollective(own *rank, t *transfer, partners []*trans
 	op := t.op
 	if op.Recv == nil {
 		return
-	} else if op.Operation.Variant == schema.VariantBroadcast && op.IsRoot() && op.Operation.Layer != schema.LayerNCCL {
+	} else if op.Operation.Variant == schema.VariantBroadcast && op.IsRoot() && !op.IsIn(schema.LayerNCCL) {
 		own.write(r.runs(op.Recv, 0), unknown(op.Recv.Size()))
 		return
 	}
@@ -122,7 +122,7 @@ func (r *simulation) deliverCollective(own *rank, t *transfer, partners []*trans
 // result.
 func isDestinationReady(writes []*access, op *script.Op, sender *transfer) bool {
 	low, high := op.Recv.Bounds()
-	return op.Operation.Layer != schema.LayerSHMEM || !slices.ContainsFunc(writes, func(write *access) bool {
+	return !op.IsIn(schema.LayerSHMEM) || !slices.ContainsFunc(writes, func(write *access) bool {
 		return write.low < high && low < write.high && !write.precedes(sender.posted)
 	})
 }

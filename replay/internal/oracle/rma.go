@@ -42,7 +42,7 @@ func (a *access) isAtomic() bool {
 // races reports whether a is a write that overlaps another access and is not ordered with it. MPI orders the atomics of
 // one origin, and a fence orders any accesses of one origin.
 func (a *access) races(other *access) bool {
-	inOrder := a.isAtomic() && other.isAtomic() && a.origin == other.origin && a.op.Operation.Layer == schema.LayerMPI
+	inOrder := a.isAtomic() && other.isAtomic() && a.origin == other.origin && a.op.IsIn(schema.LayerMPI)
 	inOrder = inOrder || a.origin == other.origin && (a.issued[a.origin] < other.lastFence || other.issued[a.origin] < a.lastFence)
 	conflicts := a != other && a.writes && a.overlaps(other)
 	return conflicts && !inOrder && !a.precedes(other.issued) && !other.precedes(a.issued)
@@ -112,9 +112,9 @@ func (r *simulation) access(own *rank, t *transfer) {
 
 // completes reports whether a call completes an access at its origin, and whether at its target too.
 func (r *simulation) completes(op *script.Op, a *access) (local, remote bool) {
-	if op.Operation == nil || op.Operation.Layer != a.op.Operation.Layer {
+	if !op.IsIn(a.op.Operation.Layer) {
 		return false, false
-	} else if op.Operation.Layer != schema.LayerMPI {
+	} else if !op.IsIn(schema.LayerMPI) {
 		return r.completesInSHMEMOrUCP(op, a)
 	}
 	if op.Is(schema.KindWait) {
@@ -226,7 +226,7 @@ func (r *simulation) synchronisesNext(own *rank, op *script.Op, a *access) bool 
 	synchronisesWindow := func(call *script.Op) bool {
 		return call.Is(schema.KindSync) && call.Group != nil && call.Group.Scope == a.op.Group.Scope
 	}
-	if a.op.Operation.Layer != schema.LayerMPI || len(own.todo) < 2 || synchronisesWindow(op) {
+	if !a.op.IsIn(schema.LayerMPI) || len(own.todo) < 2 || synchronisesWindow(op) {
 		return false
 	}
 	next := r.Ops[own.todo[1]]

@@ -17,7 +17,7 @@ func (r *simulation) completesInSHMEMOrUCP(op *script.Op, a *access) (local, rem
 	if op == a.op {
 		blocking := op.Operation.Form == schema.FormBlocking
 		return blocking, blocking && op.Recv != nil
-	} else if op.Operation.Layer == schema.LayerSHMEM {
+	} else if op.IsIn(schema.LayerSHMEM) {
 		quiets := op.Flags&schema.FlagQuiet != 0 || op.Is(schema.KindSync) && op.Operation.Variant != schema.VariantOrder
 		quiets = quiets && op.Context == a.op.Context && op.Stream == a.op.Stream
 		return quiets, quiets

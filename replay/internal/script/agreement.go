@@ -65,7 +65,7 @@ func (r *rank) joinCollective(op *Op, channel Channel, members int, own collecti
 		delete(r.collectives, channel)
 		agreed = agreed && g.balance == 0
 	}
-	if g.team != own.team || r.isDeadlocked && op.Operation.Layer == schema.LayerSHMEM {
+	if g.team != own.team || r.isDeadlocked && op.IsIn(schema.LayerSHMEM) {
 		return errTeamOrder
 	}
 	if !agreed {

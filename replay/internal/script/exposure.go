@@ -74,7 +74,7 @@ func (e *Exposure) forgetSeenWrites(whole bool, c *call, now int64, atBarrier bo
 func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int64, allocated bool) (*Exposure, error) {
 	r.exposureCount++
 	key := [2]int64{int64(r.index), r.exposureCount}
-	if op.Operation.Layer == schema.LayerSHMEM {
+	if op.IsIn(schema.LayerSHMEM) {
 		key = [2]int64{-1, int64(window.group.Scope)}
 	}
 	if r.usages[key] == nil {
@@ -93,7 +93,7 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 	whole := Raw(exposure.Start, size, nil)
 	if allocated {
 		whole.Block = &Object{Class: ClassBlock, Made: Link{op}, Memory: schema.Memory(definition.Arg(schema.RoleMemory))}
-		if whole.Block.Memory != schema.MemoryDevice || op.Operation.Layer == schema.LayerMPI {
+		if whole.Block.Memory != schema.MemoryDevice || op.IsIn(schema.LayerMPI) {
 			whole.Block.Memory = schema.MemoryHost
 		}
 		if err := r.addBlock(whole.Block, definition, size); err != nil {

@@ -22,7 +22,7 @@ func FreeLeftovers(ops []*Op) []*Op {
 		if made == nil || made.isFreed || made.Name != "" {
 			continue
 		}
-		switch inMPI := op.Operation.Layer == schema.LayerMPI; {
+		switch inMPI := op.IsIn(schema.LayerMPI); {
 		case made.Class == ClassWindow && busy[made.group.Scope]:
 		case made.Class == ClassWindow && inMPI:
 			shared = append(shared, newFreeCall(op, "MPI_Win_free", made))
@@ -56,7 +56,7 @@ func newFreeCall(maker *Op, function string, object *Object) *Op {
 func windowsInAnEpoch(ops []*Op) map[lowered.Scope]bool {
 	busy := map[lowered.Scope]bool{}
 	for _, op := range ops {
-		isOnWindow := op.On != nil && op.On.window != nil && op.Operation.Layer == schema.LayerMPI
+		isOnWindow := op.On != nil && op.On.window != nil && op.IsIn(schema.LayerMPI)
 		if !isOnWindow || op.On.isFreed {
 			continue
 		}

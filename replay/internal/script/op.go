@@ -131,6 +131,9 @@ func (o *Op) Name() string {
 // Is reports whether the operation is a call of the given kind.
 func (o *Op) Is(kind schema.Kind) bool { return o.Operation != nil && o.Operation.Kind == kind }
 
+// IsIn reports whether the operation is a call of the given layer.
+func (o *Op) IsIn(layer schema.Layer) bool { return o.Operation != nil && o.Operation.Layer == layer }
+
 // Calculates reports whether the operation does arithmetic on its operands, as opposed to only copying bytes.
 func (o *Op) Calculates() bool {
 	return o.Operator != schema.OperatorNone && o.Operator != schema.OperatorReplace && o.Operator != schema.OperatorNoOp

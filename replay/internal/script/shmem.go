@@ -168,7 +168,7 @@ func (r *rank) quiet(op *Op) error {
 func (r *rank) lowerHeapCall(op *Op) error {
 	c := r.call
 	old, allocation := r.object(op, op.Args.First(schema.RoleWin), ClassWindow), c.definition(schema.DefineAllocation)
-	isOnHeap := old != nil && old.Name == "" && old.Made.Op.Operation.Layer == schema.LayerSHMEM
+	isOnHeap := old != nil && old.Name == "" && old.Made.Op.IsIn(schema.LayerSHMEM)
 	if !isOnHeap || !c.Operation.Takes(schema.RoleAddress) {
 		old = nil
 	}

@@ -52,7 +52,7 @@ func (r *rank) byValueBuffer(segment Segment) *Buffer {
 // it.
 func (r *rank) remote(op *Op, handle, offset int64, segment Segment) (*Buffer, *Exposure, error) {
 	object := r.object(op, handle, ClassWindow)
-	isSymmetric := object != nil && object.Made.Op.Operation.Layer == schema.LayerSHMEM && len(object.window.parts[op.TargetRank]) > 0
+	isSymmetric := object != nil && object.Made.Op.IsIn(schema.LayerSHMEM) && len(object.window.parts[op.TargetRank]) > 0
 	if !isSymmetric || !inAddressRange(offset) {
 		return nil, nil, errors.New("its target is not in a symmetric object")
 	}

@@ -114,7 +114,7 @@ func (r *rank) setSymmetricSegments(op *Op, own *collectiveArgs) error {
 		if buffer.Block != nil {
 			maker = buffer.Block.Made.Op
 		}
-		if low < high && (maker == nil || maker.Operation.Layer != schema.LayerSHMEM) {
+		if low < high && (maker == nil || !maker.IsIn(schema.LayerSHMEM)) {
 			return errors.New("a buffer is not within one symmetric object")
 		} else if low < high && (buffer == op.Recv || variant != schema.VariantBroadcast) {
 			own.signature += r.hash(maker.Exposure.Number, buffer.Address-buffer.Block.Start, buffer.Type.Layout.Extent)

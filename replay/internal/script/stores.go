@@ -53,7 +53,7 @@ func (r *rank) chooseFills(op *Op, owner int64) {
 	if buffer := op.Recv; buffer != nil && op.Flags&schema.FlagInPlace == 0 && !buffer.ByValue {
 		r.chooseFill(buffer, r.payloadOffsets(buffer, owner, schema.SideRecv, isInitialSnapshot))
 		low, high := buffer.Bounds()
-		isSymmetric := op.Operation.Layer == schema.LayerSHMEM && r.exposed.Overlaps(low, high)
+		isSymmetric := op.IsIn(schema.LayerSHMEM) && r.exposed.Overlaps(low, high)
 		isNeedless := buffer.Fill == FillMadeUp && (high-low > largestDestination || !r.keepsBytes())
 		if buffer.Shared || isSymmetric || isNeedless {
 			buffer.Fill = FillNone

@@ -43,7 +43,7 @@ func (r *rank) lowerUCP(op *Op) error {
 	}
 	// Whichever call saw a request complete in the job, the replay waits for it at this point.
 	for _, completion := range c.Completions {
-		if request := r.request(completion.Request); request != nil && request.activeOp != nil && request.activeOp.Operation.Layer == schema.LayerUCP {
+		if request := r.request(completion.Request); request != nil && request.activeOp != nil && request.activeOp.IsIn(schema.LayerUCP) {
 			r.finishRequest(request.activeOp, completion)
 		}
 	}

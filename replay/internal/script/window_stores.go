@@ -25,7 +25,7 @@ func (r *rank) storeAfterCreation(op *Op) {
 	e := op.Exposure
 	switch {
 	case e == nil || !e.Allocated || e.Made.Op != op:
-	case op.Operation.Layer == schema.LayerSHMEM:
+	case op.IsIn(schema.LayerSHMEM):
 		r.initialiseSymmetric(op)
 	case !e.Usage.accessedEarly:
 		r.initialise(e)

@@ -89,7 +89,7 @@ func hasOneCount(operation *schema.Operation) bool {
 // isInPlaceSegment reports whether one buffer of an NCCL call is the rank's own segment of the other. Its address would
 // have to change with the count or the ranks, so such a call cannot be shrunk.
 func isInPlaceSegment(op *script.Op) bool {
-	isInPlace := op.Operation.Layer == schema.LayerNCCL && op.Flags&schema.FlagInPlace != 0
+	isInPlace := op.IsIn(schema.LayerNCCL) && op.Flags&schema.FlagInPlace != 0
 	return isInPlace && op.Operation.Variant != schema.VariantAllreduce && op.Operation.Variant != schema.VariantReduce && op.Operation.Variant != schema.VariantBroadcast
 }
 
@@ -109,7 +109,7 @@ func (v *projection) applyCap(op *script.Op) {
 		buffer.Count = v.Cap / item
 	}
 	copiesInPlace := op.Is(schema.KindCollective) && !op.Reduces() && op.Flags&schema.FlagInPlace != 0
-	if copiesInPlace && op.Operation.Layer != schema.LayerNCCL {
+	if copiesInPlace && !op.IsIn(schema.LayerNCCL) {
 		source := *op.Send
 		op.SetSourceInPlace()
 		op.Send.Fill, op.Send.Data, op.Send.Shared = source.Fill, source.Data, source.Shared

@@ -151,7 +151,7 @@ func onlyEndsAnother(op *script.Op) bool {
 	switch {
 	case op.Freed != nil && op.Made == nil, len(op.Ends) > 0, op.Is(schema.KindDetach):
 		return true
-	case op.Is(schema.KindLock), op.Is(schema.KindSync) && op.Operation.Layer == schema.LayerMPI:
+	case op.Is(schema.KindLock), op.Is(schema.KindSync) && op.IsIn(schema.LayerMPI):
 		return slices.Contains([]schema.Variant{schema.VariantUnlock, schema.VariantComplete, schema.VariantWait}, op.Operation.Variant)
 	}
 	return false

@@ -81,7 +81,7 @@ func (v *projection) project(op *script.Op) bool {
 	switch {
 	case op.Operation == script.HandOver || op.Operation == script.TakeOver:
 		return !targetIsGone
-	case op.Operation != nil && op.Operation.Layer == schema.LayerUCP:
+	case op.IsIn(schema.LayerUCP):
 		return true
 	case op.Is(schema.KindMessage) || op.Is(schema.KindPartitioned):
 		if op.Peer == schema.NoPeer {
@@ -91,7 +91,7 @@ func (v *projection) project(op *script.Op) bool {
 			op.Recv, op.AnySource = nil, false
 		}
 		op.Matches = slices.DeleteFunc(slices.Clone(op.Matches), func(m script.Match) bool { return !v.has(int(m.From)) || !v.has(int(m.To)) })
-	case op.Is(schema.KindCreateComm) && op.Operation.Layer == schema.LayerMPI:
+	case op.Is(schema.KindCreateComm) && op.IsIn(schema.LayerMPI):
 		return v.rebuild(op, lostRanks(before, op.Group) || lostRanks(made, op.MadeGroup))
 	case op.Is(schema.KindCollective):
 		if peerIsGone {
