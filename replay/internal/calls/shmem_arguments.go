@@ -1,9 +1,9 @@
 package calls
 
 import (
-	"encoding/binary"
 	"math/bits"
 
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
@@ -144,9 +144,7 @@ func (r *rank) byValue(buffer *script.Buffer) plan.Arg {
 	if err != nil {
 		r.err = err
 	}
-	var word [8]byte
-	copy(word[:], bytes)
-	value := int64(binary.LittleEndian.Uint64(word[:]))
+	value := int64(arith.Unsigned(bytes))
 	if element.Class != schema.ClassFloat {
 		return integer(value, element)
 	} else if element.Size == 4 {

@@ -141,9 +141,8 @@ func (p *printer) ranks(begins [][]plan.Step) []statement {
 // declare prints the variables' declarations. A class with one variable is declared as a scalar, and the returned
 // replacer removes its "[0]" from the code.
 func (p *printer) declare(file *strings.Builder) *strings.Replacer {
-	var replacements, types []string
-	byType := map[string][]string{"int": {"faults", "rank"}}
-	types = append(types, "int")
+	var replacements []string
+	types, byType := []string{"int"}, map[string][]string{"int": {"faults", "rank"}}
 	for _, class := range p.classes {
 		cType, pointer := strings.CutSuffix(p.inRuntime(class.CType), " *")
 		name := p.names[class]

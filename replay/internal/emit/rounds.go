@@ -81,8 +81,6 @@ func (p *printer) rounds() []statement {
 		round = append(round, statement{text: "catch_death();"})
 	}
 	round = append(round, p.ranks(fills)...)
-	for _, text := range []string{"if (faults && !before) tell_where(round);", p.Repetition.Ending} {
-		round = append(round, statement{text: text})
-	}
+	round = append(round, statement{text: "if (faults && !before) tell_where(round);"}, statement{text: p.Repetition.Ending})
 	return append(merge(setups), nested(statement{text: everyRound}, round))
 }

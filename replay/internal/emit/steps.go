@@ -220,9 +220,6 @@ func (p *printer) argument(s, before *statement, arg plan.Arg, call *plan.Call) 
 		p.variable(s, arg.Variable)
 	case plan.ArgUnion:
 		p.items(s, before, arg.Items, " | ", call)
-		if len(arg.Items) == 0 {
-			s.write("0")
-		}
 	case plan.ArgRecord:
 		if arg.Name != "" {
 			s.write(arg.Name)
@@ -230,9 +227,6 @@ func (p *printer) argument(s, before *statement, arg plan.Arg, call *plan.Call) 
 		}
 		s.write("&(", arg.CType, "){")
 		p.items(s, before, arg.Items, ", ", call)
-		if len(arg.Items) == 0 {
-			s.write("0")
-		}
 		s.write("}")
 	case plan.ArgList:
 		p.list(s, before, arg, call)
@@ -253,7 +247,11 @@ func floatLiteral(arg plan.Arg) string {
 	return strconv.FormatFloat(value, 'g', -1, 64)
 }
 
+// items prints the items of a union, a record or a list. C allows none of them to be empty.
 func (p *printer) items(s, before *statement, items []plan.Arg, separator string, call *plan.Call) {
+	if len(items) == 0 {
+		s.write("0")
+	}
 	for i, item := range items {
 		if i > 0 {
 			s.write(separator)
@@ -270,9 +268,6 @@ func (p *printer) items(s, before *statement, items []plan.Arg, separator string
 func (p *printer) list(s, before *statement, arg plan.Arg, call *plan.Call) {
 	var items statement
 	p.items(&items, before, arg.Items, ", ", call)
-	if len(arg.Items) == 0 {
-		items.write("0")
-	}
 	if !p.CPlusPlus && call.ListOwner == nil {
 		s.append(wrapped("("+arg.CType+"[]){", items, "}"))
 		return

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -60,9 +61,7 @@ func (s scalar) hasLiterals(data []byte) bool {
 }
 
 func (s scalar) writeLiteral(into *statement, value []byte) {
-	var word [8]byte
-	copy(word[:], value[:s.size])
-	bits, unused := binary.LittleEndian.Uint64(word[:]), 64-8*s.size
+	bits, unused := arith.Unsigned(value[:s.size]), 64-8*s.size
 	switch {
 	case s.class == schema.ClassFloat:
 		into.write(strconv.FormatFloat(s.float(value), 'g', -1, int(8*s.size)))

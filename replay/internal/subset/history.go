@@ -176,7 +176,7 @@ func (h *History) Program() *Program {
 		}
 	}
 	for next := 0; next < len(ops); next++ {
-		for link := range needs(ops[next]) {
+		for _, link := range needs(ops[next]) {
 			keep(link.Op)
 		}
 		for _, members := range ops[next].Partners {

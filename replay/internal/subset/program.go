@@ -8,7 +8,6 @@
 package subset
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
@@ -67,13 +66,13 @@ func (c Subset) has(rank int) bool {
 	return found
 }
 
-// needs yields the dependencies of a call, and of the persistent requests that it starts.
-func needs(op *script.Op) iter.Seq[*script.Link] {
+// needs returns the dependencies of a call, and of the persistent requests that it starts.
+func needs(op *script.Op) []*script.Link {
 	links := slices.Clip(op.Needs)
 	for _, run := range op.Runs {
 		links = append(links, run.Needs...)
 	}
-	return slices.Values(links)
+	return links
 }
 
 // Closure returns the sorted indexes of the subset's roots and of everything that they depend on, on the subset's
@@ -92,7 +91,7 @@ func (p *Program) Closure(c Subset) []int {
 		}
 	}
 	for next := 0; next < len(closure); next++ {
-		for link := range needs(p.Ops[closure[next]]) {
+		for _, link := range needs(p.Ops[closure[next]]) {
 			if i, known := p.index[link.Op]; known {
 				keep(i)
 			}
