@@ -82,6 +82,19 @@ func TestARareStoreOverAnAnnouncedPutIsNoError(t *testing.T) {
 			r.raise(lateFlag)
 			r.r1.Store(r.w, lateData, announcedData(r.number-1))
 		},
+		"shifts the words": func(r flaggedRound) {
+			r.put(r.data())
+			r.raise(lateFlag)
+			r.r1.Store(r.w, lateData, r.data()[8:])
+		},
+		"is told by a header of two words": func(r flaggedRound) {
+			r.put(r.data())
+			r.r0.Put(r.w, 1, lateCounter, int64s(1, 2))
+			r.r0.Flush(r.w, 1)
+			r.storeWords()
+			r.poll()
+			r.raise(lateFlag)
+		},
 		"is told by a counter": func(r flaggedRound) {
 			r.put(r.data())
 			r.r0.Update(r.w, 1, lateCounter, schema.OperatorSum, 1)
@@ -184,13 +197,26 @@ func TestAWrongAnnouncedPutIsAnErrorIfNoStoreExplainsIt(t *testing.T) {
 			r.poll()
 			put.Lands()
 		},
-		"shifted": func(r flaggedRound) {
+		"shifted before its flag": func(r flaggedRound) {
 			r.put(r.data(), func(put *reference.Op) { put.Delivers(r.data()[8:]) })
+			r.poll()
 			r.raise(lateFlag)
 		},
 	}, func(t *testing.T, report *analyze.Report) {
 		if len(report.Findings) != 1 || !report.Failed() || report.Findings[0].Cause == program {
 			t.Errorf("want one error\n%s", printed(t, report.WriteText))
+		}
+	})
+}
+
+func TestAShiftThatTheTargetMayHaveMadeIsAWarning(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		report := checkLateRound(t, evidence, func(r flaggedRound) {
+			r.put(r.data(), func(put *reference.Op) { put.Delivers(r.data()[8:]) })
+			r.raise(lateFlag)
+		})
+		if len(report.Findings) != 1 || report.Failed() || report.Findings[0].Rule != "offset-loss" {
+			t.Errorf("want one warning of a shift\n%s", printed(t, report.WriteText))
 		}
 	})
 }

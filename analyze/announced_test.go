@@ -6,6 +6,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // These programs keep a window locked, and order their accesses only by flags that they poll between calls of
@@ -91,6 +92,42 @@ func TestAWrongPutIsFoundAlthoughOnlyAFlagAnnouncesIt(t *testing.T) {
 	})
 }
 
+func TestALostPutIsFoundAlthoughItsFlagIsACounter(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		type addition func(*reference.Rank, *reference.Window, int, int, schema.Operator, int64) *reference.Op
+		additions := []addition{(*reference.Rank).Fetch, (*reference.Rank).Update}
+		for _, add := range additions {
+			check := func(lostRound int) *analyze.Report {
+				return announcingJob(t, evidence, func(j twin, round int) {
+					if round == 0 { // so that the counter's first value is known
+						j.r1.Sync(j.w)
+						j.Barrier()
+					}
+					if put := j.r0.Put(j.w, 1, 0, announcedData(round)); round == lostRound {
+						put.IsLost()
+					}
+					j.r0.Flush(j.w, 1)
+					add(j.r0, j.w, 1, sketchedWindow-8, schema.OperatorSum, 1)
+					j.r0.Flush(j.w, 1)
+					j.r0.Flush(j.w, 1) // so that the first returns
+					j.r1.Sync(j.w)
+					j.r1.Sync(j.w)
+					announce(j, j.r1, 0, round, true)
+				})
+			}
+			requireAllChecked(t, check(-1))
+			requireOneWarning(t, check(announcedLateRound))
+		}
+	})
+}
+
+func requireOneWarning(t *testing.T, report *analyze.Report) {
+	t.Helper()
+	if len(report.Findings) != 1 || report.Findings[0].Count != 1 || report.Failed() {
+		t.Errorf("want a warning about one operation\n%s", printed(t, report.WriteText))
+	}
+}
+
 func TestAnnouncedPutsAreJudgedBeforeTheirSnapshotsAreDropped(t *testing.T) {
 	t.Parallel()
 	const rounds = 500
@@ -137,6 +174,65 @@ func TestAGetIsComparedWithTheStoreThatAFlagAnnounced(t *testing.T) {
 		requireAllChecked(t, check(false))
 		if report := check(true); len(report.Findings) != 1 || report.Findings[0].Count != 1 {
 			t.Errorf("want a finding about one get\n%s", printed(t, report.WriteText))
+		}
+	})
+}
+
+// fill stores a round's data at the target, and then a flag beside it.
+func fill(j twin, round int) {
+	j.r1.Store(j.w, 0, announcedData(round))
+	j.r1.Sync(j.w)
+	j.r1.Store(j.w, lateCounter, int64s(int64(1+round)))
+	j.r1.Sync(j.w)
+	j.r1.Flush(j.w, 0) // so that the last call returns
+}
+
+func pollTarget(j twin) {
+	j.r0.Fetch(j.w, 1, lateCounter, schema.OperatorNoOp, 0)
+	j.r0.Flush(j.w, 1)
+	j.r0.Flush(j.w, 1)
+}
+
+func pull(j twin, round int, isStale bool) {
+	if get := j.r0.Get(j.w, 1, 0, 8*announcedWords); isStale {
+		get.Delivers(announcedData(round - 1))
+	}
+	j.r0.Flush(j.w, 1)
+	announce(j, j.r0, 1, round, true)
+}
+
+func TestAStaleGetIsFoundIfItsOriginPolledTheTarget(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		check := func(staleRound, earlyRound int) *analyze.Report {
+			return announcingJob(t, evidence, func(j twin, round int) {
+				if round != earlyRound {
+					fill(j, round)
+				}
+				pollTarget(j)
+				pull(j, round, round == staleRound)
+				if round == earlyRound {
+					fill(j, round)
+				}
+			})
+		}
+		requireAllChecked(t, check(-1, -1))
+		requireOneWarning(t, check(announcedLateRound, -1))
+		if report := check(-1, announcedLateRound); len(report.Findings) > 0 {
+			t.Errorf("want no finding for a get that came before the store\n%s", printed(t, report.WriteText))
+		}
+	})
+}
+
+// The target's log does not show when the origin saw a flag in its own window.
+func TestAGetThatMayBeStaleIsUnchecked(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		report := announcingJob(t, evidence, func(j twin, round int) {
+			fill(j, round)
+			announce(j, j.r1, 0, round, true)
+			pull(j, round, round == announcedLateRound)
+		})
+		if len(report.Findings) > 0 || report.Coverage.Checked != report.Coverage.Operations-1 {
+			t.Errorf("want one unchecked operation\n%s", printed(t, report.WriteText))
 		}
 	})
 }

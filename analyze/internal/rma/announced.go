@@ -146,7 +146,7 @@ func (h *History) concludeSearch() {
 		h.Conclude(verdict)
 	case isExpectedToShow && found.mismatch != nil && !h.mayShowFurtherWrite(found.mismatch):
 		words := Comparison{h.ExpectedChecksums(), h.View.Checksums(found.mismatch)}
-		h.Conclude(h.Rules.WrongPut(h, found.mismatch, words, h.storesBeforeMismatch(put, words)))
+		h.Conclude(h.Rules.WrongPut(h, found.mismatch, words, h.storesBeforeMismatch(put)))
 	case isExpectedToShow:
 		h.Conclude(op.NoSnapshot)
 	}
@@ -176,7 +176,7 @@ func (h *History) isMissing(put Member) (bool, LocalStores) {
 	if old == nil {
 		return false, AnyStores
 	}
-	flag := h.raisedFlag(put.Access, old.DueAt-1)
+	flag := h.flagOfPut(put.Access, old.DueAt-1)
 	isOverdue := old.At >= h.Phase.Until && old.At <= h.furtherWritesFrom() && len(h.unverified) > 0
 	switch {
 	case flag == nil && !isOverdue, h.holdsLaterPut(put, old):
@@ -191,7 +191,7 @@ func (h *History) isMissing(put Member) (bool, LocalStores) {
 }
 
 // storesBeforeMismatch returns how free the target was to have stored the wrong words itself.
-func (h *History) storesBeforeMismatch(put Member, words Comparison) LocalStores {
+func (h *History) storesBeforeMismatch(put Member) LocalStores {
 	found := h.search
 	if found.previous == nil {
 		return AnyStores
@@ -202,14 +202,18 @@ func (h *History) storesBeforeMismatch(put Member, words Comparison) LocalStores
 	if changedOnlyInCalls {
 		return NoStores
 	}
-	// Words that are no nearer to this put than to the previous one may be the target's work on the previous one.
-	sincePrevious := Comparison{h.View.Checksums(found.previous), words.Got}
-	hasMostlyArrived := 2*len(words.WrongWords()) <= len(words.Want) && len(words.WrongWords()) < len(sincePrevious.WrongWords())
-	flag := h.raisedFlag(put.Access, h.Phase.Until)
-	if !hasMostlyArrived || flag == nil || found.mismatch.At > flag.shown.At {
+	flag := h.flagOfPut(put.Access, h.Phase.Until)
+	if flag == nil || found.mismatch.At > flag.shown.At {
 		return AnyStores
 	}
 	return h.storesBefore(flag, put.Access, found.mismatch)
+}
+
+// HasMostlyArrived reports whether the words of a mismatch are mostly those of the put that was searched for, and nearer
+// to it than to the previous put.
+func (h *History) HasMostlyArrived(words Comparison) bool {
+	wrong, sincePrevious := len(words.WrongWords()), Comparison{h.View.Checksums(h.search.previous), words.Got}
+	return 2*wrong <= len(words.Want) && wrong < len(sincePrevious.WrongWords())
 }
 
 // isInsideCall reports whether none of the target's code ran between a snapshot of a view and the one before it.

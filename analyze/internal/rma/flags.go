@@ -9,34 +9,33 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
 )
 
-// A put's flag is the first word that its origin writes to the same target after the put is complete. Whatever the
-// program means by that word, a snapshot that has it proves that the put was complete (announced.go).
+// A flag is a word in the target's memory whose value tells one side how far the other has got. Whatever the program
+// means by it, the snapshot that first has the value orders the two sides:
+//
+//   - A put's flag is a word that its origin writes after the put is complete. A snapshot that has it follows the put.
+//   - A get's flag is a word that its origin read before the get. A snapshot that still lacks it precedes the get.
 
 // raisedFlag is a flag that has arrived.
 type raisedFlag struct {
-	write *Access
-	view  shadow.View
-	shown *shadow.Snapshot // the first that has it
+	access      *Access
+	view        shadow.View
+	lastLowered *shadow.Snapshot
+	shown       *shadow.Snapshot // the first that has it
 }
 
-// raisedFlag returns the flag of the put that was searched for, if it first shows after the previous put and by a
-// position. Otherwise it returns nil.
-func (h *History) raisedFlag(put *Access, until op.Position) *raisedFlag {
-	from := h.search.previous.At
-	if until <= from {
+func viewOfWord(a *Access) shadow.View {
+	return shadow.View{Region: a.Region, Pieces: []shadow.Piece{{Span: a.Bounds, Slot: -1}}, Size: a.Bounds.Size()}
+}
+
+// findFlag returns where the word of an access first takes a value in (from, until], or nil.
+func findFlag(a *Access, value []byte, from, until op.Position, mayUseChecksums bool) *raisedFlag {
+	if value == nil {
 		return nil
 	}
-	write := h.flagOf(put)
-	if write == nil {
-		return nil
-	}
-	flag := &raisedFlag{write: write}
-	flag.view = shadow.View{Region: write.Region, Pieces: []shadow.Piece{{Span: write.Bounds, Slot: -1}}, Size: write.Bounds.Size()}
-	// A checksum may match by chance, so it serves only against a put that never showed at all.
-	mayUseChecksums, checksums := h.search.shown == nil, sketch.AppendChecksums(nil, write.Operand())
+	flag, checksums := &raisedFlag{access: a, view: viewOfWord(a)}, sketch.AppendChecksums(nil, value)
 	holdsFlag := func(s *shadow.Snapshot) bool {
-		if value := flag.view.Read(s); value != nil {
-			return bytes.Equal(value, write.Operand())
+		if held := flag.view.Read(s); held != nil {
+			return bytes.Equal(held, value)
 		}
 		return mayUseChecksums && bytes.Equal(flag.view.Checksums(s), checksums)
 	}
@@ -49,21 +48,54 @@ func (h *History) raisedFlag(put *Access, until op.Position) *raisedFlag {
 	if flag.shown == nil {
 		return nil
 	}
-	before := flag.view.Before(flag.shown.At - 1)
-	wasLowered := before != nil && flag.view.Checksums(before) != nil && !holdsFlag(before)
-	if !wasLowered || !h.isUniqueFlag(write, flag.view.Read(flag.shown) == nil) {
+	flag.lastLowered = flag.view.Before(flag.shown.At - 1)
+	if flag.view.Checksums(flag.lastLowered) == nil || holdsFlag(flag.lastLowered) || holdsFlag(flag.view.Before(from)) {
 		return nil
 	}
 	return flag
 }
 
-// flagOf returns the origin's first write of one known word after a put was complete, or nil.
-func (t *Target) flagOf(put *Access) *Access {
-	later := t.Later(put)
+// flagOfPut returns the flag of the put that was searched for, if it first shows after the previous put and by a
+// position. Otherwise it returns nil.
+func (h *History) flagOfPut(put *Access, until op.Position) *raisedFlag {
+	from, later := h.search.previous.At, h.Later(put)
+	// A checksum may match by chance, and the target may have stored to a counter. So either serves only against a put
+	// that never showed at all.
+	neverShowed := h.search.shown == nil
 	for _, a := range later[:min(len(later), MaxLaterWrites)] {
-		isKnownWord := a.writesWord() && a.Overwrites() && a.Operand() != nil
-		if isKnownWord && a.Process == put.Process && put.IsOver(a.Began) {
-			return a
+		switch {
+		case !a.writesWord() || a.Process != put.Process || !put.IsOver(a.Began) || a.Operand() == nil:
+		case a.Overwrites():
+			return ifUnique(findFlag(a, a.Operand(), from, until, neverShowed), h.around(a))
+		case neverShowed:
+			values, own := valuesInWord(a, h.Log)
+			if values == nil {
+				continue
+			}
+			if flag := ifUnique(findFlag(a, values[own], from, until, true), h.Log); flag != nil {
+				return flag
+			}
+		}
+	}
+	return nil
+}
+
+// flagOfGet returns the word that a get's origin read last before it, if that first has the value read in (from,
+// until]. Otherwise it returns nil. Only the target may write the word, since its snapshots miss most values of a
+// counter that others add to.
+func (t *Target) flagOfGet(get *Access, from, until op.Position) *raisedFlag {
+	near := t.around(get)
+	for _, a := range slices.Backward(near[:slices.Index(near, get)]) {
+		if a.Process != get.Process || a.Region == nil {
+			continue
+		}
+		isPoll := a.Effect&^op.Atomic == op.Reads && a.Bounds.Size() <= op.WordSize && (a.IsFetched(get.Began) || a.IsOver(get.Began))
+		isWriteByPeer := func(w *Access) bool { return w.Is(op.Writes) && w.Process != t.Process && w.Bounds.Overlaps(a.Bounds) }
+		switch {
+		case a.Bounds.Overlaps(get.Bounds):
+			return nil
+		case isPoll && !slices.ContainsFunc(near, isWriteByPeer):
+			return findFlag(a, a.Result(), max(from, a.From), until, true)
 		}
 	}
 	return nil
@@ -80,53 +112,83 @@ func (t *Target) around(a *Access) []*Access {
 	return t.Log[max(at-distance, 0):min(at+distance, len(t.Log))]
 }
 
-// isUniqueFlag reports whether only one write can have left a flag's value in its word. The value must not be zero,
-// which the target may reset the word to. If it is known by its checksum, that must differ from the last two values'.
-func (t *Target) isUniqueFlag(flag *Access, byChecksum bool) bool {
-	const valuesInFlight = 2
-	recent := [][]byte{make([]byte, flag.Bounds.Size())}
-	for _, a := range slices.Backward(t.around(flag)) {
-		if a == flag || !a.Is(op.Writes) || !a.Bounds.Overlaps(flag.Bounds) {
+// valuesInWord returns what each of some accesses that write a flag's word leaves there, and the flag's index among
+// them. A value is nil if it is not known. There are none unless the flag's origin makes all of the writes.
+func valuesInWord(flag *Access, accesses []*Access) (values [][]byte, own int) {
+	var value []byte
+	for _, a := range accesses {
+		if !a.Is(op.Writes) || !a.Bounds.Overlaps(flag.Bounds) {
 			continue
 		}
-		isAlike := a.Process == flag.Process && a.Overwrites() && a.Bounds == flag.Bounds
-		if !isAlike || bytes.Equal(a.Operand(), flag.Operand()) {
-			return false
+		switch {
+		case a.Process != flag.Process || a.Bounds != flag.Bounds || a.Compare != nil:
+			return nil, 0
+		case a.Carried != nil:
+			value = a.Carried.fold.Result()
+		case a.Result() != nil:
+			value = a.ValueAfter(a.Result(), a.Operand())
+		case values == nil:
+			view := viewOfWord(flag)
+			value = a.ValueAfter(view.Read(view.Before(a.From)), a.Operand())
+		default:
+			value = a.ValueAfter(value, a.Operand())
 		}
-		if a.number < flag.number && len(recent) <= valuesInFlight {
-			recent = append(recent, a.Operand())
+		if a == flag {
+			own = len(values)
 		}
+		values = append(values, value)
 	}
-	checksums := sketch.AppendChecksums(nil, flag.Operand())
-	return !slices.ContainsFunc(recent, func(value []byte) bool {
-		mayLookAlike := byChecksum && bytes.Equal(sketch.AppendChecksums(nil, value), checksums)
-		return value == nil || mayLookAlike || bytes.Equal(value, flag.Operand())
-	})
+	return values, own
+}
+
+// ifUnique returns a put's flag if no other of some accesses can have left its value in its word, and otherwise nil. The
+// value must not be zero, which the target may reset the word to. If it is known by its checksum, that must differ from
+// the last two values'.
+func ifUnique(flag *raisedFlag, accesses []*Access) *raisedFlag {
+	const valuesInFlight = 2
+	if flag == nil {
+		return nil
+	}
+	values, own := valuesInWord(flag.access, accesses)
+	if values == nil {
+		return nil
+	}
+	byChecksum, checksums := flag.view.Read(flag.shown) == nil, sketch.AppendChecksums(nil, values[own])
+	isSame := func(value []byte) bool { return bytes.Equal(value, values[own]) }
+	mayLookAlike := func(value []byte) bool {
+		return value == nil || isSame(value) || byChecksum && bytes.Equal(sketch.AppendChecksums(nil, value), checksums)
+	}
+	isRepeated := slices.ContainsFunc(values[:own], isSame) || slices.ContainsFunc(values[own+1:], isSame)
+	if isRepeated || mayLookAlike(make([]byte, flag.view.Size)) || slices.ContainsFunc(values[max(own-valuesInFlight, 0):own], mayLookAlike) {
+		return nil
+	}
+	return flag
 }
 
 // storesBefore returns how free the target was to overwrite a put before a snapshot, which is no later than the one
 // that first has the put's flag. StoresAfterPolling means that only polling the put's own bytes could have told the
 // target of the put, and that those bytes were left as they were until the flag came.
 func (h *History) storesBefore(flag *raisedFlag, put *Access, s *shadow.Snapshot) LocalStores {
-	from, lastLowered := h.search.previous.At, flag.view.Before(flag.shown.At-1)
+	from := h.search.previous.At
 	// A scan reads by rising address, so a flag below the range was there before the range was read.
-	isBelow := flag.write.Region == h.Region && flag.write.Bounds.End <= h.View.Bounds().Start
+	isBelow := flag.access.Region == h.Region && flag.access.Bounds.End <= h.View.Bounds().Start
 	isReadFirst := isBelow && h.View.After(flag.shown.At) == flag.shown
-	precedesFlag := s.At <= lastLowered.At || isReadFirst && h.isInsideCall(&flag.view, flag.shown)
+	precedesFlag := s.At <= flag.lastLowered.At || isReadFirst && h.isInsideCall(&flag.view, flag.shown)
 	isLeftAlone := h.isUnchangedBetween(s.At, flag.shown.At) && !flag.shown.IsContestedAfter(from)
-	if precedesFlag && isLeftAlone && !h.mayKnowWithoutFlag(flag.write, put, s) {
+	isExact := flag.access.Overwrites() // the target may have stored to a counter
+	if isExact && precedesFlag && isLeftAlone && !h.mayKnowWithoutFlag(flag.access, put, s) {
 		return StoresAfterPolling
 	}
 	return AnyStores
 }
 
 // mayKnowWithoutFlag reports whether something other than a put's flag may have told the target of the put before a
-// snapshot: a call, a get, a lock, an earlier word from the origin such as a counter, or a word from a third rank.
+// snapshot: a call, a get, a lock, an earlier word or header from the origin, or a write from a third rank.
 func (h *History) mayKnowWithoutFlag(flag, put *Access, s *shadow.Snapshot) bool {
 	mayBeOtherFlag := func(a *Access) bool {
 		isFromThirdRank := a.Process != put.Process && a.Process != h.Process
 		isEarlier := a.Process == put.Process && put.number < a.number && a.number < flag.number
-		return a.writesWord() && (isFromThirdRank || isEarlier)
+		return a.Is(op.Writes) && (isFromThirdRank || isEarlier && (a.writesWord() || put.IsOver(a.Began)))
 	}
 	from := h.search.previous.At
 	_, mayHaveWaited := h.PossibleSyncs.Noticed(h.Process.Rank, from, s.At)

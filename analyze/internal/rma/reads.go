@@ -118,6 +118,70 @@ func (h *History) targetHeld(m Member) (held bool) {
 	return held || mayBeDropped
 }
 
+// getResult identifies what a get returned, and from where.
+type getResult struct {
+	serial int64
+	bounds op.Span
+	digest uint64
+}
+
+// checkFreshness takes a passive-target get that has passed. If only flags order it, it passes with whatever the target
+// held at any time, which includes stale data. So a get that returns the same bytes again, after a long run of the call
+// site's gets that each returned new ones, needs more if the target stored meanwhile. It is a mismatch if its flag shows
+// that it began after that store, and is otherwise unchecked.
+func (h *History) checkFreshness(m Member) {
+	isPassiveGet := m.Ready && m.Lock != op.NoLock && h.OnlyReads()
+	if !isPassiveGet || m.Recv == nil || m.Recv.Payload() == nil {
+		return
+	}
+	record, result := h.siteRecordOf(m.Access), getResult{m.Serial, m.Bounds, m.Recv.Payload().Digest}
+	last, newInARow := record.lastResult, record.newInARow
+	record.lastResult = result
+	switch {
+	case last.serial >= result.serial || last.bounds != result.bounds:
+		return
+	case last.digest != result.digest:
+		record.newInARow++
+		return
+	}
+	record.newInARow = 0
+	if newInARow < intactWrites || !m.Verdict.Passed() {
+		return
+	}
+	from := max(h.Phase.From, h.heldAt[m.Process]-1)
+	replaced := h.replacedAt(m, from)
+	if replaced == nil {
+		return
+	}
+	flag := h.flagOfGet(m.Access, from, h.Phase.Until)
+	if flag == nil || !h.isPublishedBy(replaced, flag.lastLowered.At) {
+		m.Note(op.NoOrder)
+		return
+	}
+	m.Mismatch = "it returned what the target had held before the flag that its origin read"
+	m.Note(op.TargetStores)
+}
+
+// isPublishedBy reports whether the target synchronised the range's window between a snapshot and a position.
+func (h *History) isPublishedBy(s *shadow.Snapshot, position op.Position) bool {
+	latest := h.Region.Latest(position)
+	return latest != nil && latest.DueAt >= s.At
+}
+
+// replacedAt returns the snapshot after a position from which on the range no longer holds what a get returned. It
+// returns nil if there is none before the phase ends or a later write begins.
+func (h *History) replacedAt(m Member, from op.Position) (replaced *shadow.Snapshot) {
+	h.View.Changes(from, min(h.Phase.Until, h.LaterWritesFrom()), MaxChangesTried, func(s *shadow.Snapshot) bool {
+		if verdict, equal := h.holds(m, m.Recv, m.Result(), s); equal {
+			replaced = nil
+		} else if verdict.Passed() {
+			replaced = cmp.Or(replaced, s)
+		}
+		return true
+	})
+	return replaced
+}
+
 // checkReadWithoutBytes checks a read by digests and checksums, because its result or the expected bytes were not
 // recorded. It compares with the preceding writes first, and then with a snapshot.
 func (h *History) checkReadWithoutBytes(m Member) op.Verdict {

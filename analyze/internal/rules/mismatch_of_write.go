@@ -366,18 +366,20 @@ func (w *writeMismatch) unexplained(unchanged, changedOutside bool) (*ledger.Fin
 }
 
 // WrongPut implements rma.Rules. The target may have learned of the put and stored over it, so the mismatch is an error
-// only if it could not have, or if the words are shifted. Blank words may be a flag that the target polls and clears.
+// only if it could not have. Blank words may be a flag that the target polls and clears.
 func (p Pass) WrongPut(h *rma.History, s *shadow.Snapshot, compared rma.Comparison, stores rma.LocalStores) op.Verdict {
 	put, words := h.LastWriter(), explain.WrongWordsOf(compared)
 	put.Mismatch = words.Describe(h, put)
-	mayBeStore := stores == rma.AnyStores || stores == rma.StoresAfterPolling && words.MayBeBlank()
 	finding := shiftedWords(words)
+	mayBeWorkOnPrevious := finding == nil && !h.HasMostlyArrived(compared)
+	mayBeStore := stores == rma.AnyStores || stores == rma.StoresAfterPolling && (words.MayBeBlank() || mayBeWorkOnPrevious)
 	switch {
 	case finding == nil && mayBeStore:
 		return op.TargetStores
 	case finding == nil:
 		finding = deliveredWrongData(put.Mismatch)
 	}
+	finding.Harmless = mayBeStore // a target may shift the words too, as when it takes the head of a queue
 	return p.reportAnnouncedPut(put, finding, s, stores)
 }
 
