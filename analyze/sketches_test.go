@@ -320,3 +320,40 @@ func TestAMaximumAtARootThatIsNoRanksIsFound(t *testing.T) {
 		}
 	}
 }
+
+func TestLockedUpdatesMustEachFindThePreviousOne(t *testing.T) {
+	const rounds, words = 6, 300
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		// check has two ranks take turns. If they unlock between get and put, both may find the same value.
+		check := func(unlocksBetween bool, fault func(*reference.Op)) *analyze.Report {
+			j := reference.New(t, reference.Config{Kind: passive, Ranks: 3, Evidence: evidence})
+			w := j.Window(sketchedWindow)
+			j.Barrier()
+			j.Loop(rounds, func(round int) {
+				r := j.Rank(round % 2)
+				r.LockExclusive(w, 2)
+				r.Get(w, 2, 0, 8*words)
+				r.Flush(w, 2)
+				if unlocksBetween {
+					r.Unlock(w, 2)
+					r.LockExclusive(w, 2)
+				}
+				if put := r.Put(w, 2, 0, randomInt64s(uint64(round), words)); round == rounds/2 && fault != nil {
+					fault(put)
+				}
+				r.Unlock(w, 2)
+			})
+			j.Barrier()
+			return checkFolder(t, j.Finish())
+		}
+		requireAllChecked(t, check(false, nil))
+		for _, fault := range []func(*reference.Op){flipsInnerBit, (*reference.Op).IsLost} {
+			if report := check(false, fault); len(report.Findings) != 1 || !report.Failed() {
+				t.Errorf("want one error\n%s", printed(t, report.WriteText))
+			}
+		}
+		if report := check(true, (*reference.Op).IsLost); len(report.Findings) > 0 {
+			t.Errorf("want no finding, since another order explains it\n%s", printed(t, report.WriteText))
+		}
+	})
+}

@@ -17,6 +17,8 @@ type Atomics struct {
 	Element *datatype.Element // nil if the accesses only replace and read
 	// IsAtomicityGuaranteed is set if the standard makes the accesses atomic with respect to each other.
 	IsAtomicityGuaranteed bool
+	// ByDigest is set if the accesses' digests stand for their bytes, which were not all recorded.
+	ByDigest bool
 	// History is that of the element that was checked last.
 	History linearize.History
 
@@ -37,10 +39,13 @@ const maxChains = 1 << 13
 func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 	// A chain is an origin's accesses for as long as each is ordered after the last.
 	type chain struct {
-		last   *Access
-		number int
+		last          *Access
+		number, index int // index is that of last among the Members
 	}
-	s := &Atomics{size: h.Size, IsAtomicityGuaranteed: true}
+	s := &Atomics{size: h.Size, IsAtomicityGuaranteed: true, ByDigest: h.needsDigests(members)}
+	if s.ByDigest {
+		s.size = op.WordSize
+	}
 	chains, chainCount, sameClock := map[*op.Process]chain{}, 0, true
 	for _, m := range members {
 		if m.Is(op.OwnBuffer|op.Unknown) || m.Carried != nil {
@@ -50,9 +55,13 @@ func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 		if own.last == nil || !own.last.IsOrderedBefore(m.Access) && !own.last.Precedes(m.Access) {
 			own.number, chainCount = chainCount, chainCount+1
 		}
-		chains[m.Process], sameClock = chain{m.Access, own.number}, sameClock && m.Began.Clock.Equal(members[0].Began.Clock)
+		chains[m.Process], sameClock = chain{m.Access, own.number, len(s.Members)}, sameClock && m.Began.Clock.Equal(members[0].Began.Clock)
 		if verdict := s.add(h, m, own.number); verdict != op.Checked {
 			return nil, verdict
+		}
+		if own.last != nil && m.writesBack(own.last) && !h.HasProgramRace() {
+			put := len(s.Members) - 1
+			s.results[put], s.History.Ops[put].Fetches = s.results[own.index], s.History.Ops[own.index].Fetches
 		}
 	}
 	if chainCount > maxChains {
@@ -66,6 +75,39 @@ func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 	return s, op.Checked
 }
 
+// writesBack reports whether the access is a put that follows a get in one exclusive epoch. No other rank can come
+// between the two (MPI 4.1, section 12.5.3), so the put replaces what the get returned, as a swap would.
+func (a *Access) writesBack(get *Access) bool {
+	isOneEpoch := a.Lock == op.ExclusiveLock && get.Lock == op.ExclusiveLock && a.SharesOrigin(get) && a.Epoch == get.Epoch
+	return isOneEpoch && a.Effect == op.Writes && get.Effect == op.Reads && get.IsOver(a.Began)
+}
+
+// needsDigests reports whether some of the members lack their bytes, and all are puts or gets of exactly the range. To
+// the search, their values are only equal or different, so digests serve as well.
+func (h *History) needsDigests(members []Member) bool {
+	lacksBytes := false
+	for _, m := range members {
+		isPut := m.Effect == op.Writes && m.Carried == nil && !m.Refused && m.hasReliableSource()
+		isGet := m.Effect == op.Reads && m.Recv != nil && !m.Recv.Shared
+		if !isPut && !isGet || !h.IsAllOf(m) || !m.hasSamePlace(members[0].Access) {
+			return false
+		}
+		if payload := m.moved().Payload(); payload == nil || payload.Length != h.Size || m.moved().First.Type.Extended {
+			return false
+		}
+		lacksBytes = lacksBytes || m.Operand() == nil && m.Result() == nil
+	}
+	return lacksBytes
+}
+
+// moved returns the origin's buffer of a put or a get.
+func (a *Access) moved() *op.Buffer {
+	if a.Is(op.Writes) {
+		return a.Send
+	}
+	return a.Recv
+}
+
 // add adds a member to a chain. It returns Checked, or the reason why it cannot.
 func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
 	if m.Is(op.Atomic) {
@@ -75,8 +117,13 @@ func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
 		s.Element, s.size = m.Element(), m.Element().Size
 	}
 	operand, result, compare := h.Gather(m, m.Operand()), h.Gather(m, m.Result()), []byte(nil)
-	if m.Compare != nil {
+	switch {
+	case m.Compare != nil:
 		compare = h.Gather(m, m.Compare.Bytes())
+	case s.ByDigest && m.Is(op.Writes):
+		operand = s.Bytes(m.Send.Payload().Digest)
+	case s.ByDigest:
+		result = s.Bytes(m.Recv.Payload().Digest)
 	}
 	lacksAnOperand := m.Is(op.Writes) && operand == nil || m.Compare != nil && compare == nil
 	if lacksAnOperand {
@@ -189,11 +236,13 @@ func (h *History) linearize() op.Verdict {
 	if s == nil {
 		return verdict
 	}
-	var initial []byte
-	if h.isFolded() && h.isSameInAnyOrder() {
+	size, initial := h.Size, []byte(nil)
+	if s.ByDigest {
+		size = s.size
+	} else if h.isFolded() && h.isSameInAnyOrder() {
 		initial = h.Fold.Result()
 	}
-	left, result := s.search(h.Size, initial)
+	left, result := s.search(size, initial)
 	targetMayHaveStoredFirst := func() bool { return !h.Sure || result.Steps == 0 && h.LocalStores(h.Since, p) != NoStores }
 	if result.Verdict == linearize.Illegal && initial != nil && targetMayHaveStoredFirst() {
 		initial = nil
@@ -205,6 +254,11 @@ func (h *History) linearize() op.Verdict {
 	case linearize.Illegal:
 		return h.Rules.NoLegalOrder(h, s, result)
 	}
+	if s.ByDigest {
+		h.noteUnmatchedDigests()
+		h.skipPhase(op.Checked)
+		return op.Checked
+	}
 	if initial != nil && p.Effects&op.Reads != 0 {
 		h.Conclude(op.Checked)
 	}
@@ -214,6 +268,29 @@ func (h *History) linearize() op.Verdict {
 	}
 	h.expectAfter(s, initial, left)
 	return op.Checked
+}
+
+// noteUnmatchedDigests leaves unchecked what a legal order of digests does not confirm: a put that no get returned and
+// the snapshot after the phase lacks, and a get that no put sent and the snapshot before it lacks.
+func (h *History) noteUnmatchedDigests() {
+	p, effects := h.Phase, map[uint64]op.Effect{}
+	for _, m := range p.Members {
+		effects[m.moved().Payload().Digest] |= m.Effect
+	}
+	for _, m := range p.Members {
+		if effects[m.moved().Payload().Digest] != m.Effect {
+			continue
+		}
+		s := h.View.Before(p.From)
+		if m.Is(op.Writes) {
+			s = h.View.After(p.Until)
+		}
+		verdict, equal := h.holds(m, m.moved(), m.moved().Bytes(), s)
+		if !equal {
+			verdict = op.NoBytes
+		}
+		m.Note(verdict)
+	}
 }
 
 // search checks each element's history. It returns the first result that is not legal, or else the value that a legal

@@ -51,12 +51,15 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 		return op.NoOrder
 	}
 	fetched, expected := s.Bytes(s.History.Ops[witness[0]].Old), s.Bytes(result.Value.Bits)
-	rulesOutStores := explain.RightSumRulesOutStores(h, fetched, expected) && h.EndsWithSumOf(h.Phase.Members)
+	rulesOutStores := !s.ByDigest && explain.RightSumRulesOutStores(h, fetched, expected) && h.EndsWithSumOf(h.Phase.Members)
 	if !rulesOutStores && storeMayExplain(h, s, witness) {
 		return op.TargetStores
 	}
 	format := func(number uint64) string {
 		value := s.Bytes(number)
+		if s.ByDigest {
+			return fmt.Sprintf("bytes with the digest %#x", number)
+		}
 		if s.Element == nil {
 			return fmt.Sprintf("%#x", value[:min(len(value), 16)])
 		}
