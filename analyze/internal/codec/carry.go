@@ -17,7 +17,8 @@ type carrier struct {
 	// them.
 	sentSites    map[siteKey]bool
 	sentPayloads map[payloadRange]bool
-	recentSites  [32]siteKey // a direct-mapped cache of sentSites
+	// recentPayloads is a direct-mapped cache of the payloads of any length that have been sent.
+	recentPayloads [256]payloadRange
 }
 
 // NewLiveEncoder returns an encoder for a job that is still running. receiverReads reports whether the receiver reads a
@@ -29,7 +30,10 @@ func NewLiveEncoder(receiverReads func(*op.Process) bool) *Encoder {
 }
 
 // ForgetPayloads makes the encoder send payloads again. Call it whenever the receiver may have dropped some.
-func (e *Encoder) ForgetPayloads() { clear(e.carrier.sentPayloads) }
+func (e *Encoder) ForgetPayloads() {
+	clear(e.carrier.sentPayloads)
+	clear(e.carrier.recentPayloads[:])
+}
 
 type siteKey struct {
 	process *op.Process
@@ -49,14 +53,7 @@ type payloadRange struct {
 // noteSite adds a call site and its callers to the message, unless the receiver has them.
 func (c *carrier) noteSite(process *op.Process, id int64) {
 	key := siteKey{process, id}
-	if c == nil || process == nil {
-		return
-	}
-	recent := &c.recentSites[uint64(id+int64(process.Index))%uint64(len(c.recentSites))]
-	if *recent == key || c.receiverReads(process) {
-		return
-	} else if c.sentSites[key] {
-		*recent = key
+	if c == nil || process == nil || c.receiverReads(process) || c.sentSites[key] {
 		return
 	}
 	if site, isKnown := process.Live.Sites[id]; isKnown {
@@ -98,9 +95,11 @@ func (c *carrier) noteSnapshots(process *op.Process, snapshots ...schema.Snapsho
 	const longPayload = 256
 	for i := range snapshots {
 		r := payloadRange{process, snapshots[i].Data, snapshots[i].DataLength()}
-		if r.start == schema.NoData || c.receiverReads(process) {
+		recent := &c.recentPayloads[uint64(r.start/wordSize)%uint64(len(c.recentPayloads))]
+		if r.start == schema.NoData || *recent == r || c.receiverReads(process) {
 			continue
 		}
+		*recent = r
 		if r.length >= longPayload {
 			if c.sentPayloads[r] {
 				continue
@@ -118,9 +117,11 @@ func (e *Encoder) putCarried() {
 		return
 	}
 	put(e, &c.sites)
+	lastStart := int64(0)
 	for _, r := range c.payloads {
 		e.putNumber(int64(r.process.Index))
-		e.putNumber(r.start)
+		e.putNumber(r.start - lastStart)
+		lastStart = r.start
 		e.putBytes(r.process.Read(r.start, r.length))
 	}
 	c.sites, c.payloads = c.sites[:0], c.payloads[:0]
@@ -135,8 +136,9 @@ func (d *Decoder) takeCarried() {
 	for _, carried := range take[[]carriedSite](d) {
 		carried.Process.Live.Sites[carried.Site.ID] = carried.Site
 	}
-	for len(d.data) > wordSize {
-		process, start := d.job.Processes[d.takeNumber()], d.takeNumber()
+	for start := int64(0); len(d.data) > wordSize; {
+		process := d.job.Processes[d.takeNumber()]
+		start += d.takeNumber()
 		process.Live.Put(start, d.takeBytes())
 	}
 }

@@ -26,15 +26,30 @@ type mixture struct {
 	Pointer *op.Span
 }
 
-func TestValuesComeOutAsTheyWentIn(t *testing.T) {
+func TestValuesComeOutAsTheyWentIn(t *testing.T) { requireRoundTrips[mixture](t) }
+
+func requireRoundTrips[T any](t *testing.T) {
 	random, e, d := rand.New(rand.NewSource(1)), NewEncoder(), NewDecoder(nil)
 	for range 200 {
-		value, _ := quick.Value(reflect.TypeFor[mixture](), random)
-		sent := value.Interface().(mixture)
-		if got := Decode[mixture](d, Encode(e, &sent)); !reflect.DeepEqual(got, sent) {
+		value, _ := quick.Value(reflect.TypeFor[T](), random)
+		sent := value.Interface().(T)
+		if got := Decode[T](d, Encode(e, &sent)); !reflect.DeepEqual(got, sent) {
 			t.Fatalf("sent %+v, got %+v", sent, got)
 		}
 	}
+}
+
+func TestAStructTooLargeForOneBitmapIsKept(t *testing.T) {
+	type large struct {
+		First  mixture
+		Flag   bool
+		Others [2]mixture
+		Last   mixture
+	}
+	if reflect.TypeFor[large]().Size() <= maxWords*wordSize {
+		t.Fatal("the struct is too small for this test")
+	}
+	requireRoundTrips[large](t)
 }
 
 func TestEveryDifferenceAroundTheWideNumberIsKept(t *testing.T) {

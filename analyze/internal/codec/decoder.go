@@ -58,63 +58,62 @@ func (d *Decoder) takeValue(last *previous, base unsafe.Pointer) {
 		d.data = d.data[copy(unsafe.Slice((*byte)(base), l.size), d.data):]
 		return
 	}
+	for i, offset := range l.fieldOffsets {
+		d.takeValue(last.child(i), unsafe.Add(base, offset))
+	}
 	if last.bySite != nil {
 		last, d.data = last.forSite(d.data[0]), d.data[1:]
 	}
-	set := d.takeWords(l, last.image)
-	// Copying plain words skips the garbage collector's write barrier. That is safe, since it only writes nil over nil
-	// pointers.
+	set := d.takeNumbers(last)
+	// This copy has no write barrier, which is safe since the memory was zeroed and last keeps the constants alive. It
+	// comes before the changed constants, since decoding one may decode another value at this place.
 	copy(unsafe.Slice((*int64)(base), len(last.image)), last.image)
-	// The unchanged constants are set first. Decoding a changed one may decode another value at this place, which
-	// overwrites last.
-	for i, pointer := range last.constants {
-		*at[unsafe.Pointer](base, l.constants[i].offset) = pointer
+	for constants := set & l.constantWords; constants != 0; constants &= constants - 1 {
+		word := bits.TrailingZeros64(constants)
+		pointer := d.takeConstant(l.constants[word])
+		*at[unsafe.Pointer](base, uintptr(word)*wordSize) = pointer
+		last.setConstant(word, pointer)
 	}
-	for constants := set & (1<<len(l.constants) - 1); constants != 0; constants &= constants - 1 {
-		i := bits.TrailingZeros64(constants)
-		pointer := d.takeConstant(l.constants[i].constant)
-		*at[unsafe.Pointer](base, l.constants[i].offset), last.constants[i] = pointer, pointer
-	}
-	for references := set >> len(l.constants); references != 0; references &= references - 1 {
-		r := &l.references[bits.TrailingZeros64(references)]
-		d.takeReference(last, r, unsafe.Add(base, r.offset))
+	for references := set & l.referenceWords; references != 0; references &= references - 1 {
+		word := bits.TrailingZeros64(references)
+		d.takeReference(last, &l.references[word], unsafe.Add(base, word*wordSize))
 	}
 }
 
-// takeWords reads a value's bitmap and applies the differences of its words to image. It returns the rest of the
-// bitmap: the bits of the constants, and then those of the references.
-func (d *Decoder) takeWords(l *layout, image []int64) uint64 {
-	set := binary.LittleEndian.Uint64(d.data) & (1<<(8*l.bitmapBytes) - 1)
-	words, data := l.words, d.data[l.bitmapBytes:]
-	for changed := set & (1<<len(words) - 1); changed != 0; changed &= changed - 1 {
+// takeNumbers reads and returns a value's bitmap, and applies the differences of its numbers to the image.
+func (d *Decoder) takeNumbers(last *previous) uint64 {
+	set := binary.LittleEndian.Uint64(d.data) & (1<<len(last.image) - 1)
+	image, data := last.image, d.data[last.bitmapBytes():]
+	for numbers := set & last.numberWords; numbers != 0; numbers &= numbers - 1 {
 		var difference int64
 		difference, data = takeNumber(data)
-		image[words[bits.TrailingZeros64(changed)].offset/wordSize] += difference
+		image[bits.TrailingZeros64(numbers)] += difference
 	}
 	d.data = data
-	return set >> len(words)
+	return set
 }
 
 func (d *Decoder) takeReference(owner *previous, r *reference, field unsafe.Pointer) {
 	switch r.kind {
 	case reflect.Pointer:
-		*(*unsafe.Pointer)(field) = d.takePointer(owner.child(r, 0))
+		*(*unsafe.Pointer)(field) = d.takePointer(owner.child(r.target))
 	case reflect.Slice:
-		length, last := int(d.takeNumber()), owner.child(r, 0)
-		elements := d.newElements(r.of, last.layout, length)
+		length := int(d.takeNumber())
+		elements := d.newElements(owner.child(r.target), length)
 		*(*[]byte)(field) = unsafe.Slice((*byte)(elements), length)
-		for i := range uintptr(length) {
-			d.takeValue(last, unsafe.Add(elements, i*last.size))
+		for i := range length {
+			last := owner.child(r.target + min(i, 1))
+			d.takeValue(last, unsafe.Add(elements, uintptr(i)*last.size))
 		}
 	case reflect.String:
 		*(*string)(field) = string(d.takeBytes())
 	case reflect.Map:
-		reflect.NewAt(r.of, field).Elem().Set(d.takeMap(r.of, owner.child(r, 0), owner.child(r, 1)))
+		reflect.NewAt(r.of, field).Elem().Set(d.takeMap(r.of, owner.child(r.target), owner.child(r.target+1)))
 	default:
-		last := owner.child(r, int(d.takeNumber()))
-		step := reflect.New(last.of)
-		d.takeValue(last, step.UnsafePointer())
-		*(*op.Step)(field) = step.Interface().(op.Step)
+		index := int(d.takeNumber())
+		step, pointer := stepTypes[index].new()
+		*(*op.Step)(field) = step
+		d.takeValue(owner.child(r.target+index), pointer)
 	}
 }
 
@@ -130,23 +129,25 @@ func (d *Decoder) takePointer(last *previous) unsafe.Pointer {
 	return pointer
 }
 
-// newElements returns zeroed memory for a slice.
-func (d *Decoder) newElements(slice reflect.Type, element *layout, length int) unsafe.Pointer {
+// newElements returns zeroed memory for a slice, given the place of its first element.
+func (d *Decoder) newElements(first *previous, length int) (elements unsafe.Pointer) {
 	// A long-lived slice keeps its whole arena alive, so an arena is small.
 	const arenaWords = 256
-	words := (length*int(element.size) + wordSize - 1) / wordSize
-	switch {
-	case !element.hasPointers && 0 < words && words <= arenaWords/4:
-		if len(d.arena) < words {
+	words := (length*int(first.size) + wordSize - 1) / wordSize
+	if words == 0 || !first.hasPointers && words <= arenaWords/4 {
+		if len(d.arena) <= words {
 			d.arena = make([]int64, arenaWords)
 		}
-		elements := unsafe.Pointer(&d.arena[0])
-		d.arena = d.arena[words:]
+		elements, d.arena = unsafe.Pointer(&d.arena[0]), d.arena[words:]
 		return elements
-	case length == 1: // this saves the slice header that MakeSlice allocates
-		return reflect.New(element.of).UnsafePointer()
 	}
-	return reflect.MakeSlice(slice, length, length).UnsafePointer()
+	// Growing an empty slice takes one allocation, where reflect.MakeSlice takes two.
+	if !first.emptySlice.IsValid() {
+		first.emptySlice = reflect.New(reflect.SliceOf(first.of)).Elem()
+	}
+	defer first.emptySlice.SetZero()
+	first.emptySlice.Grow(length)
+	return first.emptySlice.UnsafePointer()
 }
 
 func (d *Decoder) takeMap(of reflect.Type, lastKey, lastValue *previous) reflect.Value {

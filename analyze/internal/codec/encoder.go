@@ -12,10 +12,9 @@ import (
 
 // Encoder writes the messages for one receiver, which must decode all of them in order.
 type Encoder struct {
-	// There are two buffers, because the last message is still in use while the next is written.
-	data, lastMessage []byte
-	roots             roots
-	open              []openPointer
+	data  []byte
+	roots roots
+	open  []openPointer
 	// These have the numbers of the constants that have been sent. clocks is reset for each message.
 	clocks, keptConstants map[unsafe.Pointer]int64
 	carrier               *carrier
@@ -33,14 +32,13 @@ type openPointer struct {
 	size uintptr
 }
 
-// Encode returns the message for a value. Its bytes stay valid during the next call, and are overwritten by the call
-// after that.
+// Encode returns the message for a value. The next call overwrites it.
 func Encode[T any](e *Encoder, value *T) []byte {
 	e.clocks = map[unsafe.Pointer]int64{}
 	if len(e.keptConstants) > maxKeptConstants {
 		e.keptConstants = map[unsafe.Pointer]int64{}
 	}
-	e.data, e.lastMessage = e.lastMessage[:0], e.data
+	e.data = e.data[:0]
 	put(e, value)
 	e.putCarried()
 	// The decoder loads a bitmap as a whole word, so the message is padded with one.
@@ -64,53 +62,51 @@ func (e *Encoder) putValue(last *previous, base unsafe.Pointer) {
 		e.data = append(e.data, unsafe.Slice((*byte)(base), l.size)...)
 		return
 	}
+	for i, offset := range l.fieldOffsets {
+		e.putValue(last.child(i), unsafe.Add(base, offset))
+	}
 	if last.bySite != nil {
 		index := byte(*at[uint64](base, l.sites[0][1]) % sitesPerPlace)
 		e.data, last = append(e.data, index), last.forSite(index)
 	}
-	var constants, references uint64
-	for i, pointer := range last.constants {
-		if *at[unsafe.Pointer](base, l.constants[i].offset) != pointer {
-			constants |= 1 << (i % maxBitmapBits)
+	words := unsafe.Slice((*int64)(base), len(l.masks))
+	set := differences(words, last.image) & (l.numberWords | l.constantWords | l.referenceWords)
+	e.putNumbers(last, words, set)
+	for constants := set & l.constantWords; constants != 0; constants &= constants - 1 {
+		word := bits.TrailingZeros64(constants)
+		pointer := *(*unsafe.Pointer)(unsafe.Pointer(&words[word]))
+		e.putConstant(l.constants[word], pointer)
+		last.setConstant(word, pointer)
+	}
+	if set&l.siteWords != 0 {
+		for _, offsets := range l.sites {
+			e.carrier.noteSite(*at[*op.Process](base, offsets[0]), *at[int64](base, offsets[1]))
 		}
 	}
-	for i := range l.references {
-		if *at[uintptr](base, l.references[i].offset) != 0 {
-			references |= 1 << (i % maxBitmapBits)
-		}
-	}
-	e.putWords(last, base, (references<<len(l.constants)|constants)<<len(l.words))
-	for ; constants != 0; constants &= constants - 1 {
-		i := bits.TrailingZeros64(constants)
-		pointer := *at[unsafe.Pointer](base, l.constants[i].offset)
-		e.putConstant(l.constants[i].constant, pointer)
-		last.constants[i] = pointer
-	}
-	for i := range l.sites {
-		e.carrier.noteSite(*at[*op.Process](base, l.sites[i][0]), *at[int64](base, l.sites[i][1]))
-	}
-	for ; references != 0; references &= references - 1 {
-		r := &l.references[bits.TrailingZeros64(references)]
-		e.putReference(last, r, unsafe.Add(base, r.offset))
+	for references := set & l.referenceWords; references != 0; references &= references - 1 {
+		word := bits.TrailingZeros64(references)
+		e.putReference(last, &l.references[word], unsafe.Pointer(&words[word]))
 	}
 }
 
-// putWords writes a value's bitmap, and then the differences of the words that have changed. set has the bitmap's bits
-// for constants and references.
-func (e *Encoder) putWords(last *previous, base unsafe.Pointer, set uint64) {
-	start, image := len(e.data), unsafe.Pointer(unsafe.SliceData(last.image))
-	data := binary.LittleEndian.AppendUint64(e.data, 0)[:start+last.bitmapBytes]
-	for i, w := range last.words {
-		old := at[int64](image, w.offset)
-		difference := *at[int64](base, w.offset)&w.mask - *old
-		if difference != 0 {
-			data = appendNumber(data, difference)
-			*old += difference
-			set |= 1 << (i % maxBitmapBits)
-		}
+// differences returns the bitmap of the words that differ from an image. It has no branch for each word, since the
+// processor could not predict it.
+func differences(words, image []int64) (set uint64) {
+	image = image[:len(words)]
+	for i := len(words) - 1; i >= 0; i-- {
+		_, differs := bits.Sub64(0, uint64(words[i]^image[i]), 0)
+		set, _ = bits.Add64(set, set, differs)
 	}
-	for i := range last.bitmapBytes {
-		data[start+i], set = byte(set), set>>8
+	return set
+}
+
+// putNumbers writes a value's bitmap, and then the differences of the numbers that have changed.
+func (e *Encoder) putNumbers(last *previous, words []int64, set uint64) {
+	data := binary.LittleEndian.AppendUint64(e.data, set)[:len(e.data)+last.bitmapBytes()]
+	for numbers := set & last.numberWords; numbers != 0; numbers &= numbers - 1 {
+		word := bits.TrailingZeros64(numbers)
+		number := words[word] & last.masks[word]
+		data, last.image[word] = appendNumber(data, number-last.image[word]), number
 	}
 	e.data = data
 }
@@ -118,23 +114,24 @@ func (e *Encoder) putWords(last *previous, base unsafe.Pointer, set uint64) {
 func (e *Encoder) putReference(owner *previous, r *reference, field unsafe.Pointer) {
 	switch r.kind {
 	case reflect.Pointer:
-		e.putPointer(owner.child(r, 0), *(*unsafe.Pointer)(field))
+		e.putPointer(owner.child(r.target), *(*unsafe.Pointer)(field))
 	case reflect.Slice:
-		elements, last := *(*[]byte)(field), owner.child(r, 0)
+		elements := *(*[]byte)(field)
 		e.putNumber(int64(len(elements)))
-		for i := range uintptr(len(elements)) {
-			e.putValue(last, unsafe.Add(unsafe.Pointer(&elements[0]), i*last.size))
+		for i := range len(elements) {
+			last := owner.child(r.target + min(i, 1))
+			e.putValue(last, unsafe.Add(unsafe.Pointer(&elements[0]), uintptr(i)*last.size))
 		}
 	case reflect.String:
 		e.putBytes([]byte(*(*string)(field)))
 	case reflect.Map:
-		e.putMap(owner.child(r, 0), owner.child(r, 1), reflect.NewAt(r.of, field).Elem())
+		e.putMap(owner.child(r.target), owner.child(r.target+1), reflect.NewAt(r.of, field).Elem())
 	default:
-		step := *(*op.Step)(field)
-		index := slices.Index(stepTypes, typeOf(step))
+		step := (*op.Step)(field)
+		index := slices.Index(stepDescriptors, descriptorOf(step))
 		e.putNumber(int64(index))
-		e.carrier.notePayloadsOf(step)
-		e.putValue(owner.child(r, index), reflect.ValueOf(step).UnsafePointer())
+		e.carrier.notePayloadsOf(*step)
+		e.putValue(owner.child(r.target+index), pointerIn(step))
 	}
 }
 

@@ -6,38 +6,13 @@ import (
 	"unsafe"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/sequence"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// steps lists the types that an op.Step can have. op.Step is the only interface that a message may hold.
-var steps = []op.Step{
-	&op.At{}, &op.Enqueue{}, &op.Post{}, &op.Await{}, &op.Enter{}, &op.Leave{}, &op.PossibleSync{}, &op.Connect{}, &op.SendByContent{}, &op.CancelSend{},
-	&op.ReceiveByContent{}, &op.Finish{}, &op.UnrecordedPeer{}, &op.LockWord{}, &op.Wait{}, &op.Join{}, &op.Free{}, &op.Attach{}, &op.Detach{},
-	&op.WindowSnapshot{}, &op.Interval{}, &op.Issue{}, &op.UseBuffer{}, &op.Complete{}, &op.Scratch{}, &op.Share{},
-	&order.PossibleSyncRun{}, &order.PossibleSyncSummary{}, &order.Advance{}, &order.Unrecorded{}, &order.Notify{}, &order.Waited{}, &op.FileStep{},
-	&op.Key{}, &op.DeliveryGuarantee{}, &op.RemoteWriteCount{},
-	&sequence.Entered{}, &sequence.CommonClock{}, &sequence.LockHold{}, &sequence.TraceCutShort{},
-}
-
-// stepTypes has the typeOf each element of steps.
-var stepTypes = func() (types []unsafe.Pointer) {
-	for _, step := range steps {
-		types = append(types, typeOf(step))
-	}
-	return types
-}()
-
-// typeOf returns the address of a step's type descriptor, which is faster to compare than a reflect.Type.
-func typeOf(step op.Step) unsafe.Pointer {
-	return reflect.ValueOf(reflect.TypeOf(step)).UnsafePointer()
-}
-
-// layout lists the exported fields of a type, including those of nested structs and arrays.
+// layout describes the exported fields of a type, including those of nested structs and arrays.
 //
-// A value is written as a bitmap, followed by the items whose bits are set. The bitmap has a bit for each word that has
-// changed, each constant that has changed, and each reference that is not nil.
+// A value is written as a bitmap with a bit for each of its words, followed by the words whose bits are set: numbers
+// that have changed, constants that have changed, and references that are not nil.
 type layout struct {
 	of   reflect.Type
 	size uintptr
@@ -46,41 +21,40 @@ type layout struct {
 	// hasPointers counts the unexported fields too.
 	hasPointers, isBuffer bool
 
-	words       []word
-	constants   []constantField
-	references  []reference
-	bitmapBytes int
-	children    int // how many targets the references have
+	// masks has, for each word, the bits that belong to exported numbers.
+	masks []int64
+	// These bitmaps say which words hold numbers, constants and references, and which name a call site.
+	numberWords, constantWords, referenceWords, siteWords uint64
+	// These are indexed by word.
+	constants  []*constant
+	references []reference
+	// fieldOffsets takes the place of all of the above in a struct that is too large for one bitmap. Each of its fields is
+	// written as a value of its own.
+	fieldOffsets []uintptr
+	// targets has the layouts of those fields, or of what the references lead to.
+	targets []*layout
 	// sites has the offsets of each pair of fields that names a call site: a process, and the site's ID in that
 	// process.
 	sites [][2]uintptr
 }
 
-// word is eight aligned bytes that hold numeric fields. The mask has the bits of the exported ones.
-type word struct {
-	offset uintptr
-	mask   int64
-}
+func (l *layout) bitmapBytes() int { return (len(l.masks) + 7) / 8 }
 
-type constantField struct {
-	offset uintptr
-	*constant
-}
+// bitOf returns a bitmap's bit for the word at an offset.
+func bitOf(offset uintptr) uint64 { return 1 << (offset / wordSize) }
 
 // reference is a field that is a pointer, a slice, a string, a map or a step. The first word of each of these is zero
 // if it is nil.
 type reference struct {
-	offset uintptr
-	of     reflect.Type
-	kind   reflect.Kind
-	// targets has the layout of what a pointer points at, of a slice's elements, of a map's keys and values, or of each
-	// type of step. Their entries in previous.children begin at firstChild.
-	targets    []*layout
-	firstChild int
+	of   reflect.Type
+	kind reflect.Kind
+	// target is the index of its first in layout.targets. A pointer has one. A slice has one for its first element and
+	// one for the others, a map for its keys and for its values, and a step one for each type.
+	target int
 }
 
-// maxBitmapBits bounds the number of words, constants and references of a type, so that its bitmap fits in a uint64.
-const maxBitmapBits = 64
+// maxWords is how many bits a bitmap has at most.
+const maxWords = 64
 
 func at[T any](base unsafe.Pointer, offset uintptr) *T { return (*T)(unsafe.Add(base, offset)) }
 
@@ -102,14 +76,19 @@ func compile(t reflect.Type) *layout {
 	}
 	l := &layout{of: t, size: t.Size(), isRaw: t.Align() < wordSize, isBuffer: t == reflect.TypeFor[op.Buffer]()}
 	layouts[t] = l
-	if !l.isRaw {
+	switch words := l.size / wordSize; {
+	case l.isRaw:
+	case words > maxWords:
+		l.hasPointers = true
+		for field := range t.Fields() {
+			if field.IsExported() {
+				l.fieldOffsets, l.targets = append(l.fieldOffsets, field.Offset), append(l.targets, compile(field.Type))
+			}
+		}
+	default:
+		l.masks, l.constants, l.references = make([]int64, words), make([]*constant, words), make([]reference, words)
 		l.add(t, 0, true)
 	}
-	bits := len(l.words) + len(l.constants) + len(l.references)
-	if bits > maxBitmapBits {
-		panic(t.String() + " has too many fields to be sent")
-	}
-	l.bitmapBytes = (bits + 7) / 8
 	return l
 }
 
@@ -120,6 +99,7 @@ func (l *layout) add(t reflect.Type, offset uintptr, isExported bool) {
 		process, _ := t.FieldByName("Process")
 		site, _ := t.FieldByName("Site")
 		l.sites = append(l.sites, [2]uintptr{offset + process.Offset, offset + site.Offset})
+		l.siteWords |= bitOf(offset+process.Offset) | bitOf(offset+site.Offset)
 	}
 	isNumber := t.Kind() <= reflect.Float64
 	switch {
@@ -132,8 +112,9 @@ func (l *layout) add(t reflect.Type, offset uintptr, isExported bool) {
 			l.add(t.Elem(), offset+i*t.Elem().Size(), isExported)
 		}
 	case isNumber && isExported:
+		l.numberWords |= bitOf(offset)
 		for i := range t.Size() {
-			l.addByte(offset + i)
+			*at[byte](unsafe.Pointer(&l.masks[0]), offset+i) = 0xff
 		}
 	case !isNumber:
 		l.hasPointers = true
@@ -143,29 +124,25 @@ func (l *layout) add(t reflect.Type, offset uintptr, isExported bool) {
 	}
 }
 
-func (l *layout) addByte(offset uintptr) {
-	start := offset - offset%wordSize
-	if len(l.words) == 0 || l.words[len(l.words)-1].offset != start {
-		l.words = append(l.words, word{offset: start})
-	}
-	(*[wordSize]byte)(unsafe.Pointer(&l.words[len(l.words)-1].mask))[offset-start] = 0xff
-}
-
 func (l *layout) addPointer(t reflect.Type, offset uintptr) {
-	if c := constantOf(t); c != nil {
-		l.constants = append(l.constants, constantField{offset, c})
+	word := offset / wordSize
+	l.constants[word] = constantOf(t)
+	if l.constants[word] != nil {
+		l.constantWords |= bitOf(offset)
 		return
 	}
-	r := reference{offset: offset, of: t, kind: t.Kind(), firstChild: l.children}
-	switch r.kind {
-	case reflect.Pointer, reflect.Slice:
-		r.targets = []*layout{compile(t.Elem())}
+	l.references[word] = reference{t, t.Kind(), len(l.targets)}
+	l.referenceWords |= bitOf(offset)
+	switch t.Kind() {
+	case reflect.Pointer:
+		l.targets = append(l.targets, compile(t.Elem()))
+	case reflect.Slice:
+		l.targets = append(l.targets, compile(t.Elem()), compile(t.Elem()))
 	case reflect.Map:
-		r.targets = []*layout{compile(t.Key()), compile(t.Elem())}
+		l.targets = append(l.targets, compile(t.Key()), compile(t.Elem()))
 	case reflect.Interface:
-		for _, step := range steps {
-			r.targets = append(r.targets, compile(reflect.TypeOf(step).Elem()))
+		for _, step := range stepTypes {
+			l.targets = append(l.targets, compile(step.of))
 		}
 	}
-	l.references, l.children = append(l.references, r), l.children+len(r.targets)
 }

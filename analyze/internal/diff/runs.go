@@ -64,7 +64,6 @@ func readHistory(job *lower.Job, process *op.Process, watched op.Call) (*history
 }
 
 func (h *history) Post(op.Posting)                                {}
-func (h *history) StillPending(op.Posting)                        {}
 func (h *history) Cancel(op.Posting)                              {}
 func (h *history) Probe(*op.Probe)                                {}
 func (h *history) Fail(*op.Failure)                               {}

@@ -24,13 +24,24 @@ type batch struct {
 	Events  []order.Event // for targets
 }
 
-// sendUpdate is the end of a send if Op is set. Otherwise it is the start, unless IsStillPending or IsCancelling is set.
+// sendUpdate is the end of a send if Op is set. Otherwise it is the start, unless IsCancelling is set.
 type sendUpdate struct {
 	op.Posting
 	Outcome op.Outcome
 	Op      *op.Op
-	// These stand for the calls of lower.Sink.
-	IsStillPending, IsCancelling bool
+	// IsCancelling stands for a call of lower.Sink.Cancel.
+	IsCancelling bool
+	// IsWhole is set for an end that stands for the start as well.
+	IsWhole bool
+}
+
+// addSend adds an update. An end that directly follows its own start, as that of a blocking send does, replaces it.
+func (b *batch) addSend(send *sendUpdate) {
+	last := len(b.Sends) - 1
+	if send.Op != nil && last >= 0 && b.Sends[last] == (sendUpdate{Posting: send.Posting}) {
+		b.Sends, send.IsWhole = b.Sends[:last], true
+	}
+	b.Sends = append(b.Sends, *send)
 }
 
 // step has the arguments of sequence.Shard.Add.

@@ -13,6 +13,9 @@
 //  2. All units work in parallel, and fill batches for each other.
 //  3. The batches are delivered, by MPI if their receiver is in another process (team.go).
 //
+// An exchange by MPI is slow, so a team's round is long. It is divided into subrounds, each with the three steps above,
+// so that a batch is encoded, and later used, while it is still in the processor's cache.
+//
 // No unit's results depend on when its input arrives. So a report is the same however the work is split, and however
 // much is read in a round.
 package engine
@@ -35,7 +38,7 @@ import (
 type Options struct {
 	// Workers is the number of shards in this process. The default is one for each core. In a team it is always 1.
 	Workers int
-	// EventsPerRound is how many events a shard reads in a round, which bounds the size of the batches.
+	// EventsPerRound is how many events a shard reads in a round or a subround, which bounds the size of the batches.
 	EventsPerRound int
 	// RanksPerPartition is the least number of ranks that get a sequencer of their own. Unlike the other settings for
 	// how work is split, it can change a report.
@@ -94,12 +97,14 @@ type Check struct {
 	// readLimit holds back the readers that are ahead: a reader whose earliest rank is past this time skips the round.
 	readLimit int64
 	team      *team // nil if this process checks alone
+	// subroundsLeft is how many subrounds of the present round follow the present one.
+	subroundsLeft int
 	// isEnding is set once all input has been read. The units may then have much to judge although their batches are
 	// small.
 	isEnding bool
 }
 
-const unitsPerShard = 3
+const unitsPerShard, subroundsInTeam = 3, 8
 
 // The addresses of a shard's units.
 func readerOf(shard int) int     { return unitsPerShard * shard }
@@ -205,17 +210,20 @@ func (s *roundStatus) add(other roundStatus) {
 	s.Events, s.NextRoundEnd = s.Events+other.Events, min(s.NextRoundEnd, other.NextRoundEnd)
 }
 
-// round has every unit take its batches and run the task, and then delivers the batches that the units have filled.
+// round has every unit take all batches of the last round and run the task, and then delivers the new batches.
 func (c *Check) round(task func(unit)) (roundStatus, error) {
-	c.runUnits(task)
-	all := roundStatus{NextRoundEnd: math.MaxInt64}
+	if c.team != nil {
+		for c.subroundsLeft = subroundsInTeam - 1; c.subroundsLeft > 0; c.subroundsLeft-- {
+			c.subround(unit.work)
+		}
+	}
+	all := roundStatus{Busy: c.subround(task), NextRoundEnd: math.MaxInt64}
 	for _, r := range c.readers {
 		all.add(r.status())
 	}
 	for _, s := range c.sequencers {
 		all.LacksSteps = all.LacksSteps || !s.hasEnoughSteps
 	}
-	all.Busy = c.deliver() || all.Busy
 	if c.team != nil {
 		all = c.team.exchange(all)
 	}
@@ -227,4 +235,16 @@ func (c *Check) round(task func(unit)) (roundStatus, error) {
 		c.Progress(all.Events)
 	}
 	return all, c.job.Err()
+}
+
+// subround reports whether any batch waits for its receiver.
+func (c *Check) subround(task func(unit)) (hasBatches bool) {
+	if c.team == nil {
+		c.runUnits(task)
+		return c.deliver()
+	}
+	c.team.decodeBatches()
+	c.runUnits(task)
+	hasBatches = c.deliver()
+	return c.team.encodeBatches() || hasBatches
 }

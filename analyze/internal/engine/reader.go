@@ -31,8 +31,9 @@ type reader struct {
 	events  schema.Batch
 	// The reader reads eventsPerTurn events of one rank before it picks the earliest rank again.
 	eventsPerTurn, eventsPerRound int
-	// These describe the last round: how many events were read, and how far the time of the earliest rank advanced.
-	eventsRead, roundDuration int64
+	// These describe the last round: how many events were read, the time of the earliest rank before it, and how far
+	// that time advanced.
+	eventsRead, roundStart, roundDuration int64
 
 	truncated   match.Truncated
 	collectives *match.Collectives
@@ -67,11 +68,11 @@ func (c *Check) newReader(s *runner, shard int) *reader {
 	}
 	heap.Init(&r.due)
 	// Longer turns cost less for each event, but a turn's operations of every rank are in memory at once. Short rounds
-	// stay in the cache. A team has longer ones, because an exchange by MPI is slow and has a message for each member.
-	const shortestTurn, longestTurn, inJob, inRound, forEachMember = 4, 128, 1 << 16, 1 << 10, 1 << 7
+	// stay in the cache, but a large team's subrounds must be long enough for a batch to each member.
+	const shortestTurn, longestTurn, inJob, inRound, forEachMember = 4, 128, 1 << 16, 1 << 10, 1 << 4
 	r.eventsPerTurn, r.eventsPerRound = min(max(inJob/len(c.job.Processes), shortestTurn), longestTurn), cmp.Or(c.EventsPerRound, inRound)
 	if c.team != nil {
-		r.eventsPerRound = cmp.Or(c.EventsPerRound, max(4*inRound, forEachMember*c.team.count))
+		r.eventsPerRound = cmp.Or(c.EventsPerRound, max(inRound/2, forEachMember*c.team.count))
 	}
 	c.readers = append(c.readers, r)
 	return r
@@ -152,7 +153,10 @@ func (r *reader) judgeNow() {
 	}
 }
 
-func (r *reader) mayRead() bool { return len(r.due) > 0 && r.due[0].time <= r.check.readLimit }
+func (r *reader) mayRead() bool {
+	hasBegunRound := r.eventsRead > 0
+	return len(r.due) > 0 && (hasBegunRound || r.due[0].time <= r.check.readLimit)
+}
 
 func (r *reader) backlog() int {
 	if !r.mayRead() {
@@ -163,12 +167,17 @@ func (r *reader) backlog() int {
 
 // work reads one round's events, always from the rank that is earliest.
 func (r *reader) work() {
-	r.hasPendingCollectives = r.collectives.JudgeSpread()
+	if r.check.subroundsLeft == 0 {
+		r.hasPendingCollectives = r.collectives.JudgeSpread()
+	}
 	if !r.mayRead() {
 		return
 	}
-	began := r.due[0].time
-	for len(r.due) > 0 && r.eventsRead < int64(r.eventsPerRound) && r.check.job.Err() == nil {
+	if r.eventsRead == 0 {
+		r.roundStart = r.due[0].time
+	}
+	enough := r.eventsRead + int64(r.eventsPerRound)
+	for len(r.due) > 0 && r.eventsRead < enough && r.check.job.Err() == nil {
 		own := r.due[0]
 		err := own.takeTurn(min(r.eventsPerTurn, r.eventsPerRound))
 		switch {
@@ -186,7 +195,7 @@ func (r *reader) work() {
 		heap.Pop(&r.due)
 	}
 	if len(r.due) > 0 {
-		r.roundDuration = r.due[0].time - began
+		r.roundDuration = r.due[0].time - r.roundStart
 	}
 }
 
@@ -248,7 +257,7 @@ func (r *reader) end() {
 	r.collectives.Finish()
 }
 
-// Post implements lower.Sink, and so do Probe, StillPending, Cancel, End, Finish, Step and Fail.
+// Post implements lower.Sink, and so do Probe, Cancel, End, Finish, Step and Fail.
 func (r *rank) Post(posting op.Posting) {
 	if posting.IsReceive {
 		r.receiver.Post(posting)
@@ -258,8 +267,6 @@ func (r *rank) Post(posting op.Posting) {
 }
 
 func (r *rank) Probe(probe *op.Probe) { r.receiver.Probe(probe) }
-
-func (r *rank) StillPending(send op.Posting) { r.send(sendUpdate{Posting: send, IsStillPending: true}) }
 
 func (r *rank) Cancel(posting op.Posting) {
 	if posting.IsReceive {
@@ -311,8 +318,7 @@ func (r *reader) send(send sendUpdate) {
 	case r.check.shardOf[to.Index] == r.shard:
 		r.deliver(&send)
 	default:
-		out := r.batchFor(readerOf(r.check.shardOf[to.Index]))
-		out.Sends = append(out.Sends, send)
+		r.batchFor(readerOf(r.check.shardOf[to.Index])).addSend(&send)
 	}
 }
 
@@ -320,9 +326,10 @@ func (r *reader) deliver(send *sendUpdate) {
 	receiver := r.byIndex[r.check.job.Process(send.To).Index].receiver
 	switch {
 	case send.Op != nil:
+		if send.IsWhole {
+			receiver.Post(send.Posting)
+		}
 		receiver.End(send.Posting, send.Outcome, send.Op)
-	case send.IsStillPending:
-		receiver.StillPending(send.Posting)
 	case send.IsCancelling:
 		receiver.Cancel(send.Posting)
 	default:

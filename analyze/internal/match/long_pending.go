@@ -109,9 +109,6 @@ func (m *Mailbox[T]) Resume(posting op.Posting) *Entry[T] {
 	return e
 }
 
-// StillPending does nothing, since Sweep finds the long-pending sends.
-func (r *Receiver) StillPending(op.Posting) {}
-
 // Cancel notes that the program has asked to cancel a send or a receive.
 func (r *Receiver) Cancel(posting op.Posting) {
 	if !posting.IsReceive {
