@@ -8,6 +8,9 @@ import (
 	"io"
 	"slices"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // An exchange is an all-to-all that must time out if a process is stopped, but not if one is only busy. So it is made
@@ -120,7 +123,17 @@ func (r *Relay) send(state byte, messages [][]byte) error {
 	return nil
 }
 
+// awaitAnswer waits a moment for the child, without telling the Go scheduler. Whenever a program has been idle, the
+// runtime's monitor thread wakes some fifty times, which costs more than a short exchange. The read that follows waits
+// for longer, and reports any error.
+func (r *Relay) awaitAnswer() {
+	const moment = 10 * time.Millisecond
+	input, timeout := unix.PollFd{Fd: int32(r.input.Fd()), Events: unix.POLLIN}, unix.NsecToTimespec(moment.Nanoseconds())
+	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&input)), 1, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+}
+
 func (r *Relay) receive(state byte) error {
+	r.awaitAnswer()
 	lengths, total := make([]uint32, r.count), 0
 	if binary.Read(r.input, binary.NativeEndian, lengths) != nil {
 		return errLost

@@ -45,7 +45,7 @@ type Relay struct {
 	child *exec.Cmd
 	// output and input are the pipes to and from the child.
 	output        io.WriteCloser
-	input         io.Reader
+	input         *os.File
 	outbox, inbox *os.File
 	writer        *bufio.Writer // for the outbox
 	index, count  int
@@ -93,7 +93,7 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.input, r.output = input, output
+	r.input, r.output = input.(*os.File), output
 	// No other child, such as the command of --on-finding, is to inherit them.
 	unix.CloseOnExec(outbox)
 	unix.CloseOnExec(inbox)
