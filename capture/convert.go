@@ -46,6 +46,7 @@ type converter struct {
 	hasEntered  bool
 	definitions []schema.Event // made since that entry, perhaps between its snapshots
 	lastOwner   int64          // the Owner of the last long snapshot record
+	spareArgs   []int64        // see copyArgs
 	// exit collects the snapshots and completions that precede an exit record.
 	exit schema.Event
 	open map[int64]schema.Event // by Seq: the calls whose entry has been written and whose exit has not
@@ -263,10 +264,21 @@ func (c *converter) entry(body []byte) error {
 		fields[bits.TrailingZeros32(present)], values = values[0], values[1:]
 	}
 	setFields(e, &fields)
-	if len(values) > 0 {
-		e.Args = slices.Clone(values)
-	}
+	e.Args = c.copyArgs(values)
 	return nil
+}
+
+// copyArgs returns a copy that stays valid, or nil for no arguments. Short lists share an allocation.
+func (c *converter) copyArgs(args []int64) []int64 {
+	const sharedWords = 128
+	if len(args) == 0 {
+		return nil
+	} else if len(args) > len(c.spareArgs) {
+		c.spareArgs = make([]int64, max(len(args), sharedWords))
+	}
+	length := copy(c.spareArgs, args)
+	args, c.spareArgs = c.spareArgs[:length:length], c.spareArgs[length:]
+	return args
 }
 
 // flushEntered writes the entry that was held back, and the definitions made since.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -40,7 +41,7 @@ type Feed struct {
 	// not set it back.
 	manifest        schema.Process
 	furthest        int64
-	calls           map[*schema.Operation]bool // the operations that the process has called
+	calls           []*schema.Operation // the operations that the process has called
 	threads         int64
 	manifestChanged bool // since the last ManifestUpdate
 	// manifestChangedAt is the time of the first change to the manifest in the last scan, by the process's clock.
@@ -58,7 +59,7 @@ var ErrNotYet = errNothingJournaled
 
 // Feed opens a journal.
 func (f *Follower) Feed(name string) (*Feed, error) {
-	feed := &Feed{Name: name, follower: f, calls: map[*schema.Operation]bool{}, grewAt: time.Now()}
+	feed := &Feed{Name: name, follower: f, grewAt: time.Now()}
 	_, err := feed.Rewind()
 	if errors.Is(err, errDiscarded) {
 		err = ErrNotYet
@@ -136,8 +137,12 @@ func (f *Feed) enqueue(event *schema.Event) error {
 
 // noteCall notes a change to the manifest if the event is the first of its operation, or raises the number of threads.
 func (f *Feed) noteCall(event *schema.Event) {
-	if !f.calls[event.Operation] || event.Thread >= f.threads {
-		f.calls[event.Operation], f.threads = true, max(f.threads, event.Thread+1)
+	if !slices.Contains(f.calls, event.Operation) {
+		f.calls = append(f.calls, event.Operation)
+		f.noteManifestChange(event.Start)
+	}
+	if event.Thread >= f.threads {
+		f.threads = event.Thread + 1
 		f.noteManifestChange(event.Start)
 	}
 }
@@ -325,7 +330,7 @@ func (f *Feed) ManifestUpdate(always bool) *schema.Process {
 	process.Calls = map[string]int64{}
 	process.Modules = nil
 	f.manifestChanged = false
-	for operation := range f.calls {
+	for _, operation := range f.calls {
 		process.Calls[operation.Name] = 1
 	}
 	if !f.Ended {

@@ -93,9 +93,7 @@ func (c *converter) shortEntry(first uint64, changes []byte) error {
 	}
 	e.Thread, e.Site = values[C.DESCRIPTOR_THREAD], values[C.DESCRIPTOR_SITE]
 	setFields(e, (*[C.FIELD_COUNT]int64)(values[:]))
-	if count > 0 {
-		e.Args = slices.Clone(args[:count])
-	}
+	e.Args = c.copyArgs(args[:count])
 	// The arguments may be one list of seqs, given as ages, after its role and its length.
 	for i := 2; values[C.DESCRIPTOR_LISTS_AGES] != 0 && i < len(e.Args); i++ {
 		e.Args[i] = e.Seq - e.Args[i]
