@@ -93,7 +93,7 @@ func (q *Queue) pageWithRoom() *page {
 		return pages[len(pages)-1]
 	}
 	if len(q.sparePages) == 0 {
-		q.sparePages = append(q.sparePages, &page{})
+		q.sparePages = append(q.sparePages, &page{events: make([]schema.Event, 0, eventsPerPage)})
 	}
 	p := q.sparePages[len(q.sparePages)-1]
 	q.sparePages = q.sparePages[:len(q.sparePages)-1]

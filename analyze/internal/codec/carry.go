@@ -64,7 +64,7 @@ func (c *carrier) noteSite(process *op.Process, id int64) {
 
 // notePayloadsIn adds the payloads of a buffer to the message.
 func (c *carrier) notePayloadsIn(b *op.Buffer) {
-	if c == nil {
+	if c == nil || c.receiverReads(b.Op.Process) {
 		return
 	}
 	for i := range b.Versions {
@@ -80,12 +80,12 @@ func (c *carrier) notePayloadsOf(step op.Step) {
 	}
 	switch step := step.(type) {
 	case *op.Issue:
-		if step.Source != nil {
+		if step.Source != nil && !c.receiverReads(step.Op.Process) {
 			c.noteSnapshots(step.Op.Process, *step.Source)
 		}
 	case *op.WindowSnapshot:
 		// A sequencer reads a window snapshot only if its rank waits on words of its memory, as with shmem_wait_until.
-		if step.Call.Process.Waits {
+		if step.Call.Process.Waits && !c.receiverReads(step.Call.Process) {
 			c.noteSnapshots(step.Call.Process, step.Snapshots...)
 		}
 	}
@@ -96,7 +96,7 @@ func (c *carrier) noteSnapshots(process *op.Process, snapshots ...schema.Snapsho
 	for i := range snapshots {
 		r := payloadRange{process, snapshots[i].Data, snapshots[i].DataLength()}
 		recent := &c.recentPayloads[uint64(r.start/wordSize)%uint64(len(c.recentPayloads))]
-		if r.start == schema.NoData || *recent == r || c.receiverReads(process) {
+		if r.start == schema.NoData || *recent == r {
 			continue
 		}
 		*recent = r
