@@ -241,3 +241,32 @@ func TestATargetMayChangeTheLastAnnouncedPut(t *testing.T) {
 		}))
 	})
 }
+
+// The barrier tells the target of the put too, but only after its flag has.
+func TestATargetMayShiftAnAnnouncedPutBeforeABarrier(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		check := func(late func(flaggedRound)) *analyze.Report {
+			return checkLateRound(t, evidence, func(r flaggedRound) {
+				late(r)
+				r.Barrier()
+			})
+		}
+		for _, flag := range []string{int64s(1 + announcedLateRound), int64s(1+announcedLateRound, 1)} {
+			requireOneWarning(t, check(func(r flaggedRound) {
+				r.put(r.data())
+				r.r0.Put(r.w, 1, lateFlag, flag)
+				r.r0.Flush(r.w, 1)
+				r.r1.Store(r.w, lateData, r.data()[8:])
+			}))
+		}
+		report := check(func(r flaggedRound) {
+			r.inCall(func() {
+				r.put(r.data(), func(put *reference.Op) { put.Delivers(r.data()[8:]) })
+				r.raise(lateFlag)
+			})
+		})
+		if len(report.Findings) != 1 || !report.Failed() {
+			t.Errorf("want one error for a shift inside a call\n%s", printed(t, report.WriteText))
+		}
+	})
+}

@@ -2,10 +2,12 @@ package analyze_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -178,9 +180,11 @@ func TestAGetIsComparedWithTheStoreThatAFlagAnnounced(t *testing.T) {
 	})
 }
 
-// fill stores a round's data at the target, and then a flag beside it.
-func fill(j twin, round int) {
-	j.r1.Store(j.w, 0, announcedData(round))
+func fill(j twin, round int) { publish(j, round, announcedData(round)) }
+
+// publish stores data at the target, and then a round's flag beside it.
+func publish(j twin, round int, data string) {
+	j.r1.Store(j.w, 0, data)
 	j.r1.Sync(j.w)
 	j.r1.Store(j.w, lateCounter, int64s(int64(1+round)))
 	j.r1.Sync(j.w)
@@ -226,15 +230,20 @@ func TestAStaleGetIsFoundIfItsOriginPolledTheTarget(t *testing.T) {
 // The target's log does not show when the origin saw a flag in its own window.
 func TestAGetThatMayBeStaleIsUnchecked(t *testing.T) {
 	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
-		report := announcingJob(t, evidence, func(j twin, round int) {
+		requireOneUnchecked(t, announcingJob(t, evidence, func(j twin, round int) {
 			fill(j, round)
 			announce(j, j.r1, 0, round, true)
 			pull(j, round, round == announcedLateRound)
-		})
-		if len(report.Findings) > 0 || report.Coverage.Checked != report.Coverage.Operations-1 {
-			t.Errorf("want one unchecked operation\n%s", printed(t, report.WriteText))
-		}
+		}))
 	})
+}
+
+func requireOneUnchecked(t *testing.T, report *analyze.Report) {
+	t.Helper()
+	text := printed(t, report.WriteText)
+	if len(report.Findings) > 0 || report.Coverage.Checked != report.Coverage.Operations-1 || !strings.Contains(text, op.UnorderedStores.String()) {
+		t.Errorf("want one operation unchecked, because only a flag orders it\n%s", text)
+	}
 }
 
 func TestGetsWhoseSnapshotsWereDroppedRaiseNoAlarm(t *testing.T) {
@@ -273,4 +282,58 @@ func TestAPutThatReadsBackWrongIsReportedAlthoughTheNextOneHidesIt(t *testing.T)
 			t.Errorf("want one finding\n%s", printed(t, report.WriteText))
 		}
 	})
+}
+
+func TestAGetMayRepeatIfItsTargetPublishedTheSameData(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		requireAllChecked(t, announcingJob(t, evidence, func(j twin, round int) {
+			if round == announcedLateRound {
+				publish(j, round, announcedData(round-1))
+			} else {
+				fill(j, round)
+			}
+			pollTarget(j)
+			pull(j, round, false)
+		}))
+	})
+}
+
+func TestAnEarlyGetThatMayBeStaleIsUnchecked(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		for staleRound, isPolled := range map[int]bool{3: true, 15: false} {
+			requireOneUnchecked(t, announcingJob(t, evidence, func(j twin, round int) {
+				fill(j, round)
+				if isPolled {
+					pollTarget(j)
+				}
+				pull(j, round, round == staleRound)
+			}))
+		}
+	})
+}
+
+func TestGetsThatPollTheirTargetAreChecked(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		requireAllChecked(t, announcingJob(t, evidence, func(j twin, round int) {
+			fill(j, round/3)
+			pull(j, round, false)
+		}))
+	})
+}
+
+// The barriers let the gets be judged in many batches, of which none has a long run.
+func TestAStaleGetIsFoundInADoubleBuffer(t *testing.T) {
+	const rounds, staleRound, size = 80, 76, 8 * announcedWords
+	config := reference.Config{Kind: passive, Ranks: 2, SeparateHosts: true}
+	requireOneWarning(t, announcingJobOf(t, config, rounds, func(j twin, round int) {
+		j.r1.Store(j.w, round%2*size, announcedData(round))
+		j.r1.Sync(j.w)
+		publish(j, round, "")
+		pollTarget(j)
+		if get := j.r0.Get(j.w, 1, round%2*size, size); round == staleRound {
+			get.Delivers(announcedData(round - 2))
+		}
+		j.r0.Flush(j.w, 1)
+		j.Barrier()
+	}))
 }

@@ -357,3 +357,37 @@ func TestLockedUpdatesMustEachFindThePreviousOne(t *testing.T) {
 		}
 	})
 }
+
+func TestATargetMayStoreUnderItsOwnLockBetweenLockedUpdates(t *testing.T) {
+	const rounds, words = 9, 300
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		// check has the target take a turn too, either by a store or by the same calls. In that case, a put is lost.
+		check := func(stores bool) *analyze.Report {
+			j := reference.New(t, reference.Config{Kind: passive, Ranks: 3, Evidence: evidence})
+			w := j.Window(sketchedWindow)
+			j.Barrier()
+			j.Loop(rounds, func(round int) {
+				r, data := j.Rank(round%3), randomInt64s(uint64(round), words)
+				r.LockExclusive(w, 2)
+				if stores && round%3 == 2 {
+					r.Store(w, 0, data)
+				} else {
+					r.Get(w, 2, 0, 8*words)
+					r.Flush(w, 2)
+					if put := r.Put(w, 2, 0, data); !stores && round == 3 {
+						put.IsLost()
+					}
+				}
+				r.Unlock(w, 2)
+			})
+			j.Barrier()
+			return checkFolder(t, j.Finish())
+		}
+		if report := check(true); len(report.Findings) > 0 {
+			t.Errorf("want no finding\n%s", printed(t, report.WriteText))
+		}
+		if report := check(false); len(report.Findings) == 0 {
+			t.Errorf("want a finding\n%s", printed(t, report.WriteText))
+		}
+	})
+}

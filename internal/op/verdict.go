@@ -88,6 +88,7 @@ const (
 	Concurrent
 	PartOfSum
 	NotPromised
+	UnorderedStores
 )
 
 // verdicts has each verdict's text and, if the user can do anything to get such an operation checked, the remedy.
@@ -132,6 +133,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	UnknownOffset:     {"its place in the file is not known", ""},
 	Concurrent:        {"accesses to these bytes of the file are not ordered", ""},
 	NotPromised:       {"nothing promised that a write had arrived", "ask for FI_DELIVERY_COMPLETE"},
+	UnorderedStores:   {"its order with the target's stores is not known", "order the two by a message or a barrier, not by a flag or a lock alone"},
 	PartOfSum:         {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
 }
 

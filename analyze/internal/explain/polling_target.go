@@ -51,6 +51,13 @@ func isFollowedByFlag(t *rma.Target, write *rma.Access) bool {
 	})
 }
 
+// MayHaveSeenFlag reports whether a flag may have told the target of the range's last write, a passive-target one, before
+// any call did.
+func MayHaveSeenFlag(h *rma.History) bool {
+	write := h.LastWriter().Access
+	return write.Lock != op.NoLock && (isFollowedByFlag(h.Target, write) || h.FollowsAnnouncedPuts(write))
+}
+
 // MayHaveChangedBack reports whether the target may have stored a value for a get, learned somehow that it had been
 // read, and restored the old value, so that no snapshot shows the change.
 func MayHaveChangedBack(h *rma.History) bool {

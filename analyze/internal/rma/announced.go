@@ -132,7 +132,7 @@ func (h *History) concludeSearch() {
 	if put.Faulted || len(h.Writers) != 1 {
 		return
 	}
-	hasLongShown := h.siteRecordOf(put.Access).shownInARow >= intactWrites && h.matched.unmatched == 0
+	hasLongShown := h.FollowsAnnouncedPuts(put.Access) && h.matched.unmatched == 0
 	isExpectedToShow := hasLongShown && !h.HasUnseenWrites() && !h.Region.Window.Kernels
 	isMissing, stores := false, AnyStores
 	if isExpectedToShow {
@@ -214,6 +214,12 @@ func (h *History) storesBeforeMismatch(put Member) LocalStores {
 func (h *History) HasMostlyArrived(words Comparison) bool {
 	wrong, sincePrevious := len(words.WrongWords()), Comparison{h.View.Checksums(h.search.previous), words.Got}
 	return 2*wrong <= len(words.Want) && wrong < len(sincePrevious.WrongWords())
+}
+
+// FollowsAnnouncedPuts reports whether many puts of a write's call site in a row were matched by their contents.
+func (h *History) FollowsAnnouncedPuts(write *Access) bool {
+	record := h.siteRecordOf(write)
+	return record != nil && record.shownInARow >= intactWrites
 }
 
 // isInsideCall reports whether none of the target's code ran between a snapshot of a view and the one before it.

@@ -129,7 +129,7 @@ func (h *History) step(m Member, ordered bool) {
 	}
 	if m.Is(op.Reads) {
 		h.checkRead(m)
-		h.checkFreshness(m)
+		h.checkRepeatedGet(m)
 	}
 	if !m.Is(op.Writes) {
 		return

@@ -59,20 +59,20 @@ func findFlag(a *Access, value []byte, from, until op.Position, mayUseChecksums 
 // position. Otherwise it returns nil.
 func (h *History) flagOfPut(put *Access, until op.Position) *raisedFlag {
 	from, later := h.search.previous.At, h.Later(put)
+	if until <= from {
+		return nil
+	}
 	// A checksum may match by chance, and the target may have stored to a counter. So either serves only against a put
 	// that never showed at all.
 	neverShowed := h.search.shown == nil
 	for _, a := range later[:min(len(later), MaxLaterWrites)] {
+		followsPut := a.writesWord() && a.Process == put.Process && put.IsOver(a.Began) && a.Operand() != nil
 		switch {
-		case !a.writesWord() || a.Process != put.Process || !put.IsOver(a.Began) || a.Operand() == nil:
+		case !followsPut:
 		case a.Overwrites():
-			return ifUnique(findFlag(a, a.Operand(), from, until, neverShowed), h.around(a))
+			return findUniqueFlag(a, h.around(a), from, until, neverShowed)
 		case neverShowed:
-			values, own := valuesInWord(a, h.Log)
-			if values == nil {
-				continue
-			}
-			if flag := ifUnique(findFlag(a, values[own], from, until, true), h.Log); flag != nil {
+			if flag := findUniqueFlag(a, h.Log, from, until, true); flag != nil {
 				return flag
 			}
 		}
@@ -141,16 +141,17 @@ func valuesInWord(flag *Access, accesses []*Access) (values [][]byte, own int) {
 	return values, own
 }
 
-// ifUnique returns a put's flag if no other of some accesses can have left its value in its word, and otherwise nil. The
-// value must not be zero, which the target may reset the word to. If it is known by its checksum, that must differ from
-// the last two values'.
-func ifUnique(flag *raisedFlag, accesses []*Access) *raisedFlag {
+// findUniqueFlag is findFlag for the value that a write leaves, if no other of some accesses can have left that value in
+// its word. The value must not be zero, which the target may reset the word to. If it is known by its checksum, that must
+// differ from the last two values'.
+func findUniqueFlag(write *Access, accesses []*Access, from, until op.Position, mayUseChecksums bool) *raisedFlag {
 	const valuesInFlight = 2
-	if flag == nil {
+	values, own := valuesInWord(write, accesses)
+	if values == nil {
 		return nil
 	}
-	values, own := valuesInWord(flag.access, accesses)
-	if values == nil {
+	flag := findFlag(write, values[own], from, until, mayUseChecksums)
+	if flag == nil {
 		return nil
 	}
 	byChecksum, checksums := flag.view.Read(flag.shown) == nil, sketch.AppendChecksums(nil, values[own])
@@ -159,7 +160,8 @@ func ifUnique(flag *raisedFlag, accesses []*Access) *raisedFlag {
 		return value == nil || isSame(value) || byChecksum && bytes.Equal(sketch.AppendChecksums(nil, value), checksums)
 	}
 	isRepeated := slices.ContainsFunc(values[:own], isSame) || slices.ContainsFunc(values[own+1:], isSame)
-	if isRepeated || mayLookAlike(make([]byte, flag.view.Size)) || slices.ContainsFunc(values[max(own-valuesInFlight, 0):own], mayLookAlike) {
+	zero, recent := make([]byte, flag.view.Size), values[max(own-valuesInFlight, 0):own]
+	if isRepeated || mayLookAlike(zero) || slices.ContainsFunc(recent, mayLookAlike) {
 		return nil
 	}
 	return flag

@@ -30,6 +30,18 @@ func (t *Target) HoldsLock(from, until op.Position, theirs op.Lock) bool {
 	})
 }
 
+// HasStoredUnderLock reports whether a snapshot during the phase shows a store of the target's: a change while it ran its
+// own code and held an exclusive lock on itself.
+func (h *History) HasStoredUnderLock() (stored bool) {
+	h.View.Changes(h.Phase.From, h.Phase.Until, 1<<10, func(s *shadow.Snapshot) bool {
+		before := h.View.Before(s.At - 1)
+		changedInOwnCode := before != nil && h.View.MayHaveChangedAt(s) && !h.RanNoProgramCode(h.Region, before, s)
+		stored = changedInOwnCode && h.HoldsLock(before.At, s.At, op.SharedLock)
+		return !stored
+	})
+	return stored
+}
+
 // LocalStores returns which stores the target could have made from the start of one phase to the end of another.
 func (h *History) LocalStores(first, last *Phase) LocalStores {
 	from := first.From

@@ -30,10 +30,6 @@ type siteRecord struct {
 	fetches int
 	// shownInARow counts the consecutive puts that a snapshot showed, with no store in between (announced.go).
 	shownInARow int
-	// lastResult is that of the latest get, and newInARow counts the consecutive gets that each returned other bytes than
-	// the one before (reads.go).
-	lastResult getResult
-	newInARow  int
 	// consumes is set once the target may have overwritten a write before learning of its completion. clears is set
 	// once it has reset one afterwards, by filling it with a single byte value.
 	consumes, clears bool

@@ -132,6 +132,7 @@ type Target struct {
 	counterGaps                  map[int64]*linearize.Gaps // by address
 	sites                        map[callSite]*siteRecord
 	matches                      map[callSite]matches
+	lastGets                     map[getPlace]lastGet
 	suspects                     []*suspectGet
 	storeRecords                 map[*shadow.Region]*storeRecord
 	seenUnsynchronised           int // how many writes by peers were visible without a window synchronisation (unified.go)

@@ -53,6 +53,9 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	fetched, expected := s.Bytes(s.History.Ops[witness[0]].Old), s.Bytes(result.Value.Bits)
 	rulesOutStores := !s.ByDigest && explain.RightSumRulesOutStores(h, fetched, expected) && h.EndsWithSumOf(h.Phase.Members)
 	if !rulesOutStores && storeMayExplain(h, s, witness) {
+		if h.HasStoredUnderLock() {
+			return op.UnorderedStores
+		}
 		return op.TargetStores
 	}
 	format := func(number uint64) string {

@@ -272,6 +272,12 @@ func (w *writeMismatch) diagnose() (*ledger.Finding, op.Verdict) {
 	// offset.
 	mayBeChance := changedOutside && w.got != nil && !explain.Distinctive(w.got)
 	if finding := w.hypothesis(); finding != nil && (finding.Rule != offsetLoss.Name || !mayBeChance) {
+		// A target that knows of a put may shift its words, as when it takes the head of a queue.
+		isFreeToStore := changedOutside && w.stores == rma.AnyStores
+		if finding.IsShift && isFreeToStore && explain.MayHaveSeenFlag(h) {
+			finding.Harmless = true
+			finding.MarkUnclear(storeWouldExplain)
+		}
 		return finding, op.Checked
 	}
 	if w.stores != rma.NoStores && !insideCall && !w.isUnlikeAReset() {
@@ -371,6 +377,7 @@ func (p Pass) WrongPut(h *rma.History, s *shadow.Snapshot, compared rma.Comparis
 	put, words := h.LastWriter(), explain.WrongWordsOf(compared)
 	put.Mismatch = words.Describe(h, put)
 	finding := shiftedWords(words)
+	// Words that are no nearer to this put than to the previous one may be the target's work on the previous one.
 	mayBeWorkOnPrevious := finding == nil && !h.HasMostlyArrived(compared)
 	mayBeStore := stores == rma.AnyStores || stores == rma.StoresAfterPolling && (words.MayBeBlank() || mayBeWorkOnPrevious)
 	switch {
