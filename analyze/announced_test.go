@@ -337,3 +337,17 @@ func TestAStaleGetIsFoundInADoubleBuffer(t *testing.T) {
 		j.Barrier()
 	}))
 }
+
+func TestATargetMayStoreManyTimesBetweenTwoGets(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		requireAllChecked(t, announcingJob(t, evidence, func(j twin, round int) {
+			for i := 0; round == announcedLateRound && i < 20; i++ {
+				j.r1.Store(j.w, 0, announcedData(-1-i))
+				j.r1.Sync(j.w)
+			}
+			fill(j, round)
+			pollTarget(j)
+			pull(j, round, false)
+		}))
+	})
+}

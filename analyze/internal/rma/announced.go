@@ -228,10 +228,10 @@ func (t *Target) isInsideCall(view *shadow.View, s *shadow.Snapshot) bool {
 	return before != nil && t.RanNoProgramCode(view.Region, before, s)
 }
 
-// changesTried returns how many changed snapshots are searched for an access. The first of a pass may lie far into those
-// that are still held.
-func changesTried(isFirst bool) int {
-	if isFirst {
+// changesTried returns how many changed snapshots are searched for an access. One such as the first of a pass may lie far
+// into those that are still held.
+func changesTried(mayLieFar bool) int {
+	if mayLieFar {
 		return shadow.NoLimit
 	}
 	return MaxChangesTried

@@ -39,8 +39,8 @@ type History struct {
 	// matched and search serve to match puts with snapshots by their contents (announced.go).
 	matched matchProgress
 	search  putSearch
-	// heldAt has, for each origin, the snapshot whose local store explained its latest read.
-	heldAt map[*op.Process]op.Position
+	// reads has, for each origin, how far its reads have been matched with the target's local stores.
+	reads map[*op.Process]readProgress
 	// These back Fold.Terms and Writers in the usual case of a single put, to save allocations.
 	onlyTerm   [1][]byte
 	onlyWriter [1]Member

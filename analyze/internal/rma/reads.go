@@ -82,6 +82,13 @@ func (h *History) OnlyReads() bool {
 	return h.Phase.Effects&op.Writes == 0 && h.InFlightUntil <= h.Phase.From
 }
 
+// readProgress is how far an origin's reads of a range have been matched with snapshots.
+type readProgress struct {
+	at op.Position // of the snapshot that explained the latest read
+	// hasFailed is set once none explained a read. Searches are short from then on, since each may fail.
+	hasFailed bool
+}
+
 // targetHeld reports whether a snapshot during the phase shows a local store that explains what a read returned. A
 // target that announces its stores by flags may store very often within one phase, so the search goes on from the
 // snapshot that explained the origin's previous read. If one is found, the read gets its verdict. It goes unchecked
@@ -90,9 +97,9 @@ func (h *History) targetHeld(m Member) (held bool) {
 	if !h.OnlyReads() {
 		return false
 	}
-	previousRead, hasSearched := h.heldAt[m.Process]
+	previousRead, hasFailed := h.reads[m.Process].at, h.reads[m.Process].hasFailed
 	from, mayBeDropped := max(h.Phase.From, previousRead-1), false
-	h.View.Changes(from, h.Phase.Until, changesTried(!hasSearched), func(s *shadow.Snapshot) bool {
+	h.View.Changes(from, h.Phase.Until, changesTried(!hasFailed), func(s *shadow.Snapshot) bool {
 		// A change inside a call is not a local store. It may come from a write that follows the read, which explains
 		// nothing.
 		isLaterWrite := h.LaterWritesFrom() < s.At && h.isInsideCall(&h.View, s) && !h.HasUnseenWrites()
@@ -108,10 +115,10 @@ func (h *History) targetHeld(m Member) (held bool) {
 		}
 		return !held
 	})
-	if h.heldAt == nil {
-		h.heldAt = map[*op.Process]op.Position{}
+	if h.reads == nil {
+		h.reads = map[*op.Process]readProgress{}
 	}
-	h.heldAt[m.Process] = previousRead
+	h.reads[m.Process] = readProgress{previousRead, hasFailed || !held}
 	if !held && mayBeDropped {
 		m.Note(op.NoSnapshot)
 	}

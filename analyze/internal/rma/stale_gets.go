@@ -39,7 +39,7 @@ func (h *History) checkRepeatedGet(m Member) {
 	if newBefore == 0 || !m.Verdict.Passed() {
 		return
 	}
-	from := max(h.Phase.From, h.heldAt[m.Process]-1)
+	from := max(h.Phase.From, h.reads[m.Process].at-1)
 	replaced := h.replacedAt(m, from)
 	if replaced == nil {
 		return
