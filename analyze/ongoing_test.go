@@ -132,3 +132,32 @@ func TestNeitherHasteNorACutAccusesTheLibrary(t *testing.T) {
 		}
 	})
 }
+
+// The collectives of a large group are spread over the followers. That of the last rank to call has its own calls a
+// round before the others do.
+func TestFollowersJudgeNoCollectiveBehindAMismatchThatAnotherFinds(t *testing.T) {
+	const size, members = 65, 3
+	ranks := scriptedJob(t, size)
+	for rank, r := range ranks {
+		for range members {
+			if rank == size-1 {
+				r.write("MPI_Bcast", schema.Event{Object: scriptedWorld, Recv: bytesAt(0x1000, payload), Snapshots: received(payload), Completions: completes(-1)})
+			} else {
+				r.write("MPI_Barrier", schema.Event{Object: scriptedWorld, Completions: completes(-1)})
+			}
+		}
+	}
+	dir := finishScripted(ranks)
+	want := printed(t, checkFolder(t, dir).WriteJSON)
+	for last := range members {
+		followed := followInTeam(t, openFolder(t, dir), false, 0, func(process, step int) (int64, bool) {
+			if process == last && step == 0 {
+				return 0, false
+			}
+			return math.MaxInt64, true
+		})
+		if got := printed(t, followed.WriteJSON); got != want {
+			t.Errorf("with rank %d last, the followers' report is\n%s\nand a later one\n%s", last, got, want)
+		}
+	}
+}

@@ -37,7 +37,7 @@ type reader struct {
 
 	truncated   match.Truncated
 	collectives *match.Collectives
-	// hasPendingCollectives is set if some spread collectives can be judged only in the next round. See isSpread.
+	// hasPendingCollectives is set if some spread collectives can be judged only in a later round. See isSpread.
 	hasPendingCollectives bool
 	// halves has, for each call that both sends and receives, the half that was judged first.
 	halves map[halfKey]*op.Op
@@ -168,7 +168,8 @@ func (r *reader) backlog() int {
 // work reads one round's events, always from the rank that is earliest.
 func (r *reader) work() {
 	if r.check.subroundsLeft == 0 {
-		r.hasPendingCollectives = r.collectives.JudgeSpread()
+		// The calls that this shard reads reach it in the next subround, but the others only in the next round.
+		r.hasPendingCollectives = r.collectives.JudgeSpread(r.eventsRead > 0)
 	}
 	if !r.mayRead() {
 		return

@@ -16,9 +16,10 @@ import (
 type Collectives struct {
 	rules  rules.Pass
 	scopes map[op.Scope]*sequence
-	// complete, ready and breaks are for collectives that are spread over several instances (spread.go).
-	complete, ready []collectiveID
-	breaks          map[op.Scope]int64
+	// These are for collectives that are spread over several instances (spread.go). Those in complete were completed in
+	// this round. Those in ready are judged at its end, and those in early at the end of the next.
+	complete, ready, early []collectiveID
+	breaks                 map[op.Scope]int64
 	// hasForgotten is set once Forget has run, after which a scope that seems new may have had earlier collectives.
 	hasForgotten bool
 	truncated    Truncated
@@ -141,7 +142,7 @@ func recordedMembers(o *op.Op) (count int) {
 
 // Finish judges the collectives that some members never called. Call it once all ranks have ended.
 func (all *Collectives) Finish() {
-	all.complete, all.ready = nil, nil
+	all.complete, all.ready, all.early = nil, nil, nil
 	for scope, s := range all.scopes {
 		for _, number := range slices.Sorted(maps.Keys(s.pending)) {
 			all.judge(scope, number)

@@ -6,7 +6,7 @@ import (
 
 // The collectives of a large group can be spread by their number over several instances of Collectives, so that no
 // single one gets every call of every rank. An instance then sees only some of a scope's collectives. So it tells the
-// others when a collective puts the scope out of step, and waits one round before it judges its own, to hear from them.
+// others when a collective puts the scope out of step, and waits before it judges its own, to hear from them.
 
 // Break says that a scope is out of step from the collective with this Number on.
 type Break struct {
@@ -39,14 +39,21 @@ func (all *Collectives) Break(b Break) {
 	}
 }
 
-// JudgeSpread ends a round. It judges the collectives that were already complete at its previous call, and reports
-// whether others are waiting for the next.
-func (all *Collectives) JudgeSpread() (areWaiting bool) {
+// JudgeSpread ends a round. It judges the collectives that have waited long enough, and reports whether others are
+// waiting. A collective normally waits one round, which a Break takes to arrive. It waits two if the instance may have
+// had calls before they reached the others, as isEarly says.
+func (all *Collectives) JudgeSpread(isEarly bool) (areWaiting bool) {
 	for _, id := range all.ready {
 		all.judge(id.scope, id.number)
 	}
-	all.ready, all.complete = all.complete, all.ready[:0]
-	return len(all.ready) > 0
+	all.ready, all.early = all.early, all.ready[:0]
+	if isEarly {
+		all.early = append(all.early, all.complete...)
+	} else {
+		all.ready = append(all.ready, all.complete...)
+	}
+	all.complete = all.complete[:0]
+	return len(all.ready)+len(all.early) > 0
 }
 
 func (all *Collectives) judge(scope op.Scope, number int64) {
