@@ -367,3 +367,48 @@ func TestPollsDoNotPileUpWhileTheirSendsArePending(t *testing.T) {
 		t.Errorf("want no error\n%s", printed(t, report.WriteText))
 	}
 }
+
+func TestAReceiveThatWasOvertakenHasMatchedEvenIfItIsCancelledAndFreed(t *testing.T) {
+	for _, got := range []string{"one", "two"} {
+		ranks := scriptedJob(t, 2)
+		request := ranks[1].irecv(0)
+		ranks[1].write("MPI_Recv", receiveFromZero(got))
+		ranks[1].talkToItself()
+		ranks[1].cancel(request)
+		ranks[1].free(request, 0)
+		// The sends are read after the cancellation, as they may be in some splits.
+		ranks[0].talkToItself()
+		ranks[0].sendToOne("one")
+		ranks[0].sendToOne("two")
+		requireErrorOnlyIf(t, got == "one", "wrong-data", checkScripted(ranks))
+	}
+}
+
+func TestAWildcardThatIsWaitedForLateIsNotBlamedForAReceiveThatNeverEnds(t *testing.T) {
+	ranks := scriptedJob(t, 2)
+	request := ranks[1].write("MPI_Irecv", schema.Event{Object: scriptedWorld, SourceTag: schema.Any, Recv: bytesAt(0x3000, payload)})
+	ranks[0].sendToOne(payload)
+	exchangeMessages(ranks, longWait)
+	ranks[1].irecv(0)
+	ranks[1].waitFor(request, payload)
+	ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: 1, Send: bytesAt(0x1000, payload), Snapshots: sent(payload), Completions: completes(-1)})
+	if report := checkScripted(ranks); accusesLibrary(report) {
+		t.Errorf("want no fault\n%s", printed(t, report.WriteText))
+	}
+}
+
+func TestALongPendingSendExcusesOnlyAnUncertainReceiveThatHasItsData(t *testing.T) {
+	for _, got := range []string{payload, other} {
+		ranks := scriptedJob(t, 2)
+		ranks[1].cancelAndFree(0)
+		ranks[0].sendToOne("one")
+		request := ranks[0].isendPayloadToOne()
+		ranks[0].sendToOne("two")
+		ranks[1].write("MPI_Recv", receiveFromZero(got))
+		ranks[1].write("MPI_Recv", receiveFromZero("two"))
+		ranks[1].talkToItself()
+		ranks[0].talkToItself()
+		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})
+		requireErrorOnlyIf(t, got != payload, "wrong-data", checkScripted(ranks))
+	}
+}

@@ -245,10 +245,15 @@ func TestABarrierIsCheckedOnEveryHost(t *testing.T) {
 
 // cancelAndFree posts a receive, and frees its request without learning whether it was cancelled.
 func (r *scriptedRank) cancelAndFree(source int64) {
-	var e schema.Event
 	request := r.write("MPI_Irecv", schema.Event{Object: scriptedWorld, Source: source, Recv: bytesAt(0x2000, payload)})
+	r.cancel(request)
+	r.free(request, source)
+}
+
+// free frees the request of a receive from the source.
+func (r *scriptedRank) free(request, source int64) {
+	var e schema.Event
 	e.SetList(schema.RoleRequests, request)
-	r.write("MPI_Cancel", e)
 	e.Completions = []schema.Completion{{Request: request, Outcome: schema.OutcomeAbandoned, Source: source, Bytes: -1}}
 	r.write("MPI_Request_free", e)
 }

@@ -1,5 +1,7 @@
 package match
 
+import "slices"
+
 // An uncertain receive got one of a few candidates: the send that it is paired with, or one of the next, as many as its
 // slack. If none of them has its data, the data is wrong. That can be reported without waiting for the receives that
 // made it uncertain, which may never end.
@@ -10,6 +12,15 @@ type search struct {
 	// first and last are the Serials of the candidates so far, which all differ. The search has failed once none is left.
 	first, last int64
 	left        int
+	// pending has those of them that had not ended when they were paired, and whose data is looked at later.
+	pending []*Entry[message]
+}
+
+// mayHaveSent reports whether a send may have had the data. One that is pending, was withdrawn, or is concurrent with
+// others may stand for any data.
+func mayHaveSent(send *Entry[message], digest uint64) bool {
+	o := send.Value.op
+	return o == nil || send.dropped || o.Unordered || digestsMayAgree(sentDigestOf(send), digest)
 }
 
 // offerCandidate offers a new pair's send to its channel's searches, and begins a search if its receive needs one.
@@ -24,14 +35,11 @@ func (r *Receiver) offerCandidate(p pair) {
 		receive.Value.search = &search{digest: gotDigestOf(receive), first: p.send.Serial, left: receive.slack + 1}
 		searches = append(searches, receive.Value.search)
 	}
-	// A send that is still pending, or concurrent with others, may stand for any data.
-	var sent uint64
-	if send := p.send.Value.op; send != nil && !send.Unordered {
-		sent = sentDigestOf(p.send)
-	}
 	open := searches[:0]
 	for _, s := range searches {
-		if digestsMayAgree(sent, s.digest) {
+		if p.send.isAssumed {
+			s.pending = append(s.pending, p.send)
+		} else if mayHaveSent(p.send, s.digest) {
 			continue
 		}
 		s.last, s.left = p.send.Serial, s.left-1
@@ -49,7 +57,8 @@ func (r *Receiver) offerCandidate(p pair) {
 // got.
 func (s *suspect) matchesNoCandidate() bool {
 	search := s.receive.Value.search
-	return search != nil && search.left == 0 && s.receive.slack < anySlack && !s.isUnordered()
+	hasSeenAll := search != nil && search.left == 0 && s.receive.slack < anySlack && !s.isUnordered()
+	return hasSeenAll && !slices.ContainsFunc(search.pending, func(send *Entry[message]) bool { return mayHaveSent(send, search.digest) })
 }
 
 // takeCandidate gives a suspect that matches no candidate the one that it most likely got. That is the last which no

@@ -112,7 +112,8 @@ func (m *Mailbox[T]) Resume(posting op.Posting) *Entry[T] {
 // Cancel notes that the program has asked to cancel a send or a receive.
 func (r *Receiver) Cancel(posting op.Posting) {
 	if !posting.IsReceive {
-		r.pendingEntry(posting).isCancelling = true
+		e := r.pendingEntry(posting)
+		e.isAssumed, e.isCancelling = false, true
 	} else if e := r.mailbox.Find(posting); e != nil {
 		e.isCancelling = true
 	}
@@ -151,7 +152,7 @@ func (r *Receiver) doubtPairsBehind(send *Entry[message]) {
 }
 
 // pendingEntry returns the entry of a send or a receive that has not really ended. It first undoes whatever was done to
-// let later messages pass.
+// let later messages pass, but leaves isAssumed for the caller to clear.
 func (r *Receiver) pendingEntry(posting op.Posting) *Entry[message] {
 	if e := r.mailbox.Resume(posting); e != nil {
 		return e
@@ -166,6 +167,6 @@ func (r *Receiver) pendingEntry(posting op.Posting) *Entry[message] {
 		}
 	}
 	e := r.mailbox.Find(posting)
-	e.ended, e.isAssumed = false, false
+	e.ended = false
 	return e
 }

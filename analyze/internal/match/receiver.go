@@ -129,7 +129,12 @@ func (r *Receiver) Post(posting op.Posting) {
 // End records how a posted send or receive ended, and judges the pairs that are ready as a result.
 func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	e := r.pendingEntry(posting)
-	e.Value.op = o
+	// A receive that was assumed to have matched had done so before any cancellation, since a later one had passed it.
+	hasSurelyMatched := e.IsReceive && e.isAssumed && outcome.Unsure && !o.Unordered
+	if hasSurelyMatched {
+		outcome.Happened, outcome.Unsure = true, false
+	}
+	e.isAssumed, e.Value.op = false, o
 	if len(r.probesAside) > 0 {
 		r.judgeProbesAside(e, outcome)
 	}

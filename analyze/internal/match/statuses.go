@@ -109,7 +109,8 @@ func (r *Receiver) checkEnvelopes() {
 			r.reportUnpairedProbes(entries)
 		}
 		for _, e := range entries {
-			if gotMessage(e) {
+			// A receive that was posted anew may be behind one that never ended, and was paired with its send all the same.
+			if gotMessage(e) && !e.isOutOfTurn {
 				lacking[c.channelKey]++
 			}
 		}
