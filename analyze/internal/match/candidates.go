@@ -3,62 +3,62 @@ package match
 import "slices"
 
 // An uncertain receive got one of a few candidates: the send that it is paired with, or one of the next, as many as its
-// slack. If none of them has its data, the data is wrong. That can be reported without waiting for the receives that
+// maxShift. If none of them has its data, the data is wrong. That can be reported without waiting for the receives that
 // made it uncertain, which may never end.
 
-// search looks for a receive's data among its candidates.
-type search struct {
-	digest uint64
-	// first and last are the Serials of the candidates so far, which all differ. The search has failed once none is left.
+// candidates is the sends that an uncertain receive may have got, as long as none is known to have its data.
+type candidates struct {
+	gotDigest uint64
+	// first and last are the Serials of those so far, and left is how many are still to come.
 	first, last int64
 	left        int
-	// pending has those of them that had not ended when they were paired, and whose data is looked at later.
+	// pending has those that had not ended when they were paired, and whose data is looked at later.
 	pending []*Entry[message]
 }
 
-// mayHaveSent reports whether a send may have had the data. One that is pending, was withdrawn, or is concurrent with
-// others may stand for any data.
-func mayHaveSent(send *Entry[message], digest uint64) bool {
+// mayBeSource reports whether a send may have had the receive's data. One that is pending, was cancelled, or is
+// concurrent with others may stand for any data.
+func (c *candidates) mayBeSource(send *Entry[message]) bool {
 	o := send.Value.op
-	return o == nil || send.dropped || o.Unordered || digestsMayAgree(sentDigestOf(send), digest)
+	return o == nil || send.dropped || o.Unordered || digestsMayAgree(sentDigestOf(send), c.gotDigest)
 }
 
-// offerCandidate offers a new pair's send to its channel's searches, and begins a search if its receive needs one.
+// offerCandidate adds a new pair's send to the candidates of its channel's uncertain receives, including its own.
 func (r *Receiver) offerCandidate(p pair) {
 	if p.receive.isProbe || p.send.isOutOfTurn {
 		return
 	}
 	key, receive := keyOf(p.send.Envelope), p.receive
-	searches := r.searches[key]
-	hasFewCandidates := 0 < receive.slack && receive.slack < anySlack && !receive.isOutOfTurn
+	all := r.openCandidates[key]
+	hasFewCandidates := 0 < receive.maxShift && receive.maxShift < anyShift && !receive.isOutOfTurn
 	if hasFewCandidates && gotMessage(receive) {
-		receive.Value.search = &search{digest: gotDigestOf(receive), first: p.send.Serial, left: receive.slack + 1}
-		searches = append(searches, receive.Value.search)
+		receive.Value.candidates = &candidates{gotDigest: gotDigestOf(receive), first: p.send.Serial, left: receive.maxShift + 1}
+		all = append(all, receive.Value.candidates)
 	}
-	open := searches[:0]
-	for _, s := range searches {
+	open := all[:0]
+	for _, c := range all {
 		if p.send.isAssumed {
-			s.pending = append(s.pending, p.send)
-		} else if mayHaveSent(p.send, s.digest) {
+			c.pending = append(c.pending, p.send)
+		} else if c.mayBeSource(p.send) {
 			continue
 		}
-		s.last, s.left = p.send.Serial, s.left-1
-		if s.left > 0 {
-			open = append(open, s)
+		c.last, c.left = p.send.Serial, c.left-1
+		if c.left > 0 {
+			open = append(open, c)
 		}
 	}
-	r.searches[key] = open
+	r.openCandidates[key] = open
 	if len(open) == 0 {
-		delete(r.searches, key)
+		delete(r.openCandidates, key)
 	}
 }
 
 // matchesNoCandidate reports whether the suspect's receive is uncertain, but has the data of no send that it may have
 // got.
 func (s *suspect) matchesNoCandidate() bool {
-	search := s.receive.Value.search
-	hasSeenAll := search != nil && search.left == 0 && s.receive.slack < anySlack && !s.isUnordered()
-	return hasSeenAll && !slices.ContainsFunc(search.pending, func(send *Entry[message]) bool { return mayHaveSent(send, search.digest) })
+	c := s.receive.Value.candidates
+	hasSeenAll := c != nil && c.left == 0 && s.receive.maxShift < anyShift && !s.isUnordered()
+	return hasSeenAll && !slices.ContainsFunc(c.pending, c.mayBeSource)
 }
 
 // takeCandidate gives a suspect that matches no candidate the one that it most likely got. That is the last which no
@@ -68,13 +68,13 @@ func (r *Receiver) takeCandidate(s *suspect) {
 	if !s.matchesNoCandidate() {
 		return
 	}
-	own := s.receive.Value.search
+	own := s.receive.Value.candidates
 	isCandidate := func(send *Entry[message]) bool {
 		return send.Envelope == s.send.Envelope && own.first <= send.Serial && send.Serial <= own.last
 	}
 	for _, other := range r.suspects {
-		search := other.receive.Value.search
-		wasPairedAnew := search == nil || other.send.Serial != search.first
+		its := other.receive.Value.candidates
+		wasPairedAnew := its == nil || other.send.Serial != its.first
 		isBetter := wasPairedAnew && other.send.Serial > s.send.Serial
 		if isCandidate(other.send) && (isBetter || !isCandidate(s.send)) {
 			s.swapSends(other)

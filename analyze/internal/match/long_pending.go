@@ -29,10 +29,10 @@ func (m *Mailbox[T]) Sweep() {
 	}
 	m.receivesSinceSweep = 0
 	var unknown []*Entry[T]
-	for _, e := range m.blockers() {
+	for _, e := range m.pendingAhead() {
 		switch {
-		case !e.wasBlocker:
-			e.wasBlocker = true
+		case !e.hasHeldBack:
+			e.hasHeldBack = true
 		case e.channel == nil || e.isCancelling:
 			unknown = append(unknown, e)
 		default:
@@ -47,10 +47,10 @@ func (m *Mailbox[T]) Sweep() {
 	}
 }
 
-// blockers returns the pending entries that hold back a receive or a probe that has ended, in order: the sends that it
-// needs, and the earlier receives that could have matched its message. Each has matched, unless it was cancelled
+// pendingAhead returns the pending entries that hold back a receive or a probe that has ended, in order: the sends that
+// it needs, and the earlier receives that could have matched its message. Each has matched, unless it was cancelled
 // (MPI 4.1, section 3.5).
-func (m *Mailbox[T]) blockers() (pending []*Entry[T]) {
+func (m *Mailbox[T]) pendingAhead() (pending []*Entry[T]) {
 	lastEnded := map[channelKey]int64{}
 	for key, c := range m.channels {
 		for i, e := range slices.Backward(c.receives.All()) {
@@ -139,8 +139,8 @@ func (r *Receiver) doubtPairsBehind(send *Entry[message]) {
 	r.wrongProbes = slices.DeleteFunc(r.wrongProbes, func(w wrongProbe) bool { return w.send.Envelope == send.Envelope })
 	var shifted, others []*suspect
 	for _, s := range r.suspects {
-		if s.send.Envelope == send.Envelope && s.receive.slack < anySlack {
-			s.receive.slack, shifted = anySlack, append(shifted, s)
+		if s.send.Envelope == send.Envelope && s.receive.maxShift < anyShift {
+			s.receive.maxShift, shifted = anyShift, append(shifted, s)
 		} else {
 			others = append(others, s)
 		}

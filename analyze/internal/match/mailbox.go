@@ -41,15 +41,15 @@ type Mailbox[T any] struct {
 }
 
 // doubt is the range of Serials that follows a receive which may have matched a message, but is not in that message's
-// channel. Causes counts such receives. The range has no end while there are any. Slack counts all that it has had.
+// channel. Causes counts such receives. The range has no end while there are any. MaxShift counts all that it has had.
 type doubt struct {
-	after, last   int64
-	causes, slack int
+	after, last      int64
+	causes, maxShift int
 }
 
-// A receive's slack is how many sends beyond its partner its own may be. Each earlier receive that may have taken a
-// message adds one. From anySlack on, its own send may be any.
-const anySlack = maxSuspended + 1
+// A receive's maxShift is how many sends beyond its partner its own may be. Each earlier receive that may have taken a
+// message adds one. From anyShift on, its own send may be any.
+const anyShift = maxSuspended + 1
 
 type channelKey struct {
 	scope     op.Scope
@@ -66,9 +66,9 @@ func (k channelKey) patterns() [4]channelKey {
 type channel[T any] struct {
 	channelKey
 	sends, receives queue.Queue[*Entry[T]]
-	// slack grows with each operation of which it is not known whether it took part in matching. All later pairs may
+	// maxShift grows with each operation of which it is not known whether it took part in matching. All later pairs may
 	// then be off by one.
-	slack int
+	maxShift int
 	// hasDroppedSend is set if a send has been dropped since the last pair. A probe may have found that one before it was
 	// cancelled.
 	hasDroppedSend bool
@@ -76,20 +76,20 @@ type channel[T any] struct {
 	wasShifted bool
 }
 
-func (c *channel[T]) isUncertain() bool { return c.slack > 0 }
+func (c *channel[T]) isUncertain() bool { return c.maxShift > 0 }
 
 // Entry is a send, a receive or a probe.
 type Entry[T any] struct {
 	op.Posting
 	Value T
-	// slack is not 0 for a receive if the send that it is paired with may not have been its own.
-	slack int
+	// maxShift is not 0 for a receive if the send that it is paired with may not have been its own.
+	maxShift int
 
 	// dropped is set if the entry takes no part in matching, and unsure if it may have done so all the same.
 	ended, dropped, unsure bool
 	isProbe                bool // it is paired like a receive, but leaves the send for the next
-	// isAssumed is set if it only counts as ended, and wasBlocker if a sweep has found it holding back a receive.
-	isAssumed, wasBlocker, isCancelling bool
+	// isAssumed is set if it only counts as ended, and hasHeldBack if a sweep has found it holding back a receive.
+	isAssumed, hasHeldBack, isCancelling bool
 	// isOutOfTurn is set if it has left its place in the order of matching, so that later entries may have passed it.
 	isOutOfTurn bool
 
@@ -224,7 +224,7 @@ func (m *Mailbox[T]) beginDoubt(e *Entry[T]) {
 		m.doubts[key] = doubts
 	}
 	latest := &doubts[len(doubts)-1]
-	latest.after, latest.causes, latest.slack = min(latest.after, e.Serial), latest.causes+1, latest.slack+1
+	latest.after, latest.causes, latest.maxShift = min(latest.after, e.Serial), latest.causes+1, latest.maxShift+1
 }
 
 // release lets the receives that a wildcard held back be paired, now that it has been resolved or has ended.
@@ -260,11 +260,11 @@ func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
 	return nil
 }
 
-// slackOf returns the slack of the receive with the serial.
-func (m *Mailbox[T]) slackOf(c *channel[T], serial int64) int {
-	slack := c.slack
+// maxShiftOf returns the maxShift of the receive with the serial.
+func (m *Mailbox[T]) maxShiftOf(c *channel[T], serial int64) int {
+	maxShift := c.maxShift
 	if len(m.doubts) == 0 {
-		return slack
+		return maxShift
 	}
 	for _, pattern := range c.patterns() {
 		for _, d := range slices.Backward(m.doubts[pattern]) {
@@ -272,11 +272,11 @@ func (m *Mailbox[T]) slackOf(c *channel[T], serial int64) int {
 				break
 			}
 			if d.after < serial {
-				slack += d.slack
+				maxShift += d.maxShift
 			}
 		}
 	}
-	return slack
+	return maxShift
 }
 
 // advance pairs the sends and receives at the front of a channel, as far as no later event can change the pairs.
@@ -292,7 +292,7 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 		if receive.dropped {
 			c.receives.Pop()
 			if receive.unsure {
-				c.slack++
+				c.maxShift++
 			}
 			continue
 		}
@@ -304,15 +304,15 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 			c.sends.Pop()
 			c.hasDroppedSend, c.wasShifted = true, c.wasShifted || send.isOutOfTurn
 			if send.unsure {
-				c.slack = anySlack
+				c.maxShift = anyShift
 			}
 			continue
 		}
 		c.receives.Pop()
-		receive.slack = m.slackOf(c, receive.Serial)
+		receive.maxShift = m.maxShiftOf(c, receive.Serial)
 		mayBeOffByOne := receive.isProbe && c.hasDroppedSend || receive.isOutOfTurn && c.wasShifted
 		if mayBeOffByOne {
-			receive.slack = anySlack
+			receive.maxShift = anyShift
 		}
 		if !receive.isProbe {
 			c.sends.Pop()
@@ -344,7 +344,7 @@ func (m *Mailbox[T]) Sender(envelope op.Envelope, serial int64) (send *Entry[T],
 		return nil, true
 	}
 	send = c.sends.All()[len(earlier)]
-	return send, m.unresolvedBefore(c.channelKey, serial) == nil && m.slackOf(c, serial) == 0 && !send.dropped
+	return send, m.unresolvedBefore(c.channelKey, serial) == nil && m.maxShiftOf(c, serial) == 0 && !send.dropped
 }
 
 // Withdraw removes a send that was assumed to have ended but did not happen, or a receive that got no message, so that
@@ -360,7 +360,7 @@ func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
 	}
 	c := m.channel(keyOf(posting.Envelope))
 	if outcome.Unsure || e == nil {
-		c.slack = anySlack
+		c.maxShift = anyShift
 	}
 	if e == nil {
 		return

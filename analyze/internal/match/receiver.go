@@ -48,8 +48,8 @@ type Receiver struct {
 	suspects []*suspect
 	// uncompared has the latest sends whose data no receive was shown to have, and that a suspect may have got.
 	uncompared []uncomparedSend
-	// searches has, for each channel, the uncertain receives whose data is still looked for (candidates.go).
-	searches map[channelKey][]*search
+	// openCandidates has, for each channel, the candidates to which later sends will be added (candidates.go).
+	openCandidates map[channelKey][]*candidates
 
 	wrongProbes []wrongProbe
 }
@@ -64,9 +64,9 @@ type message struct {
 	op    *op.Op // nil until it ends, for a probe, and for a message that a probe has claimed and that was never received
 	probe *op.Probe
 	// For a receive, send is set once it is paired, and arriving while it waits for its turn in Receiver.arrivals.
-	send     *Entry[message]
-	arriving bool
-	search   *search // set if it is uncertain and has few candidates
+	send       *Entry[message]
+	arriving   bool
+	candidates *candidates // set if it is uncertain, and may have got only a few sends
 	// isMiscounted is set for a send if a probe gave a wrong count for it.
 	isMiscounted bool
 }
@@ -101,9 +101,9 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
 	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{},
 		inDoubt: map[channelKey]bool{}, truncated: truncated, aside: map[op.Posting]pair{}, probesAside: map[op.Posting][]*Entry[message]{},
-		searches: map[channelKey][]*search{}}
+		openCandidates: map[channelKey][]*candidates{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
-		if receive.slack > 0 || len(r.searches) > 0 {
+		if receive.maxShift > 0 || len(r.openCandidates) > 0 {
 			r.offerCandidate(pair{send, receive})
 		}
 		if send.isAssumed || receive.isAssumed {
@@ -221,7 +221,7 @@ func (p pair) transfer() explain.Transfer {
 func (p pair) isUnordered() bool { return p.send.Value.op.Unordered || p.receive.Value.op.Unordered }
 
 // isSure reports whether the order of matching leaves no doubt that this was the receive's message.
-func (p pair) isSure() bool { return p.receive.slack == 0 && !p.isUnordered() }
+func (p pair) isSure() bool { return p.receive.maxShift == 0 && !p.isUnordered() }
 
 func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 	send, receive := p.send.Value.op, p.receive.Value.op
@@ -329,7 +329,7 @@ func (r *Receiver) Finish() {
 	for len(r.suspects) > 0 {
 		s := r.suspects[0]
 		key := keyOf(s.send.Envelope)
-		mayLackItsSend := s.receive.slack > 0 && !op.IsWhole(s.send.Value.op.Process.Process)
+		mayLackItsSend := s.receive.maxShift > 0 && !op.IsWhole(s.send.Value.op.Process.Process)
 		isProved := s.matchesNoCandidate() && len(r.mailbox.receivesOf(key)) == 0
 		r.reportSuspect(0, !isProved && (r.inDoubt[key] || mayLackItsSend))
 	}

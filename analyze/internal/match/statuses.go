@@ -37,7 +37,7 @@ func (r *Receiver) Probe(probe *op.Probe) {
 // judgeProbe compares a probe's count with the size of the send that it found. Only the first wrong one is reported.
 func (r *Receiver) judgeProbe(p pair) {
 	send, probe := p.send.Value.op, p.receive.Value.probe
-	sizeIsKnown := p.receive.slack == 0 && !send.Unordered && !send.Send.Unknown
+	sizeIsKnown := p.receive.maxShift == 0 && !send.Unordered && !send.Send.Unknown
 	if send.Send.Size == probe.Status.Bytes || !sizeIsKnown || p.send.Value.isMiscounted {
 		return
 	}

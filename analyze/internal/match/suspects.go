@@ -103,7 +103,7 @@ func (r *Receiver) suspect(s *suspect) {
 		// One receive got the other's message. The two ends that are left make a new pair.
 		r.suspects = slices.Delete(r.suspects, i, i+1)
 		first.swapSends(second)
-		second.receive.slack = max(first.receive.slack, second.receive.slack)
+		second.receive.maxShift = max(first.receive.maxShift, second.receive.maxShift)
 		r.resolve(first.pair, op.Checked)
 		second.number, s = s.number, second
 		if s.wentTo(s) {
