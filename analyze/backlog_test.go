@@ -412,3 +412,45 @@ func TestALongPendingSendExcusesOnlyAnUncertainReceiveThatHasItsData(t *testing.
 		requireErrorOnlyIf(t, got != payload, "wrong-data", checkScripted(ranks))
 	}
 }
+
+func TestAReceiveThatIsPostedAnewIsNotTakenForTheLastOne(t *testing.T) {
+	for _, got := range []string{"one", "bad"} {
+		ranks := scriptedJob(t, 2)
+		var sends []int64
+		for _, data := range []string{"one", "two", "six"} {
+			sends = append(sends, ranks[0].write("MPI_Isend", schema.Event{Object: scriptedWorld, Peer: 1, Send: bytesAt(0x2000, data), Snapshots: sent(data)}))
+		}
+		first := ranks[1].irecv(0)
+		ranks[1].cancel(first)
+		ranks[1].write("MPI_Recv", receiveFromZero("two"))
+		ranks[1].talkToItself()
+		last := ranks[1].irecv(0)
+		ranks[1].waitFor(first, got)
+		exchangeMessages(ranks, 1)
+		ranks[1].talkToItself()
+		ranks[1].waitFor(last, "six")
+		ranks[0].talkToItself()
+		for _, request := range sends {
+			ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})
+		}
+		requireErrorOnlyIf(t, got == "bad", "wrong-data", checkScripted(ranks))
+	}
+}
+
+func TestAReceiveThatWasFreedMayHavePassedASendThatIsCancelledLate(t *testing.T) {
+	for _, got := range []string{"two", "bad"} {
+		ranks := scriptedJob(t, 2)
+		request := ranks[0].isendPayloadToOne()
+		ranks[0].sendToOne("two")
+		ranks[0].sendToOne("six")
+		ranks[1].write("MPI_Recv", receiveFromZero(got))
+		ranks[1].free(ranks[1].irecv(0), 0)
+		ranks[1].talkToItself()
+		ranks[0].talkToItself()
+		ranks[0].cancel(request)
+		ranks[0].waitForCancelled(request)
+		if report := checkScripted(ranks); accusesLibrary(report) != (got == "bad") {
+			t.Errorf("after receiving %q\n%s", got, printed(t, report.WriteText))
+		}
+	}
+}

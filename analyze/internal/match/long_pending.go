@@ -105,7 +105,7 @@ func (m *Mailbox[T]) Resume(posting op.Posting) *Entry[T] {
 	latest.causes, latest.last = latest.causes-1, m.lastReceive
 	posting.Serial = m.lastReceive
 	e := m.Post(posting)
-	e.isOutOfTurn = true
+	e.isOutOfTurn, e.isResumed = true, true
 	return e
 }
 
@@ -123,7 +123,10 @@ func (r *Receiver) Cancel(posting op.Posting) {
 func (r *Receiver) setAside(p pair) {
 	p.receive.Value.arriving = false
 	if !p.receive.isProbe {
-		r.aside[p.send.Posting], r.aside[p.receive.Posting] = p, p
+		r.aside[p.send.Posting] = p
+		if !p.receive.isResumed {
+			r.aside[p.receive.Posting] = p
+		}
 		return
 	}
 	probes := r.probesAside[p.send.Posting]
@@ -160,10 +163,13 @@ func (r *Receiver) pendingEntry(posting op.Posting) *Entry[message] {
 	if len(r.aside) > 0 {
 		p := r.aside[posting]
 		for _, e := range [...]*Entry[message]{p.send, p.receive} {
-			if e != nil {
-				delete(r.aside, e.Posting)
-				r.mailbox.putBack(e)
+			if e == nil {
+				continue
 			}
+			if !e.isResumed {
+				delete(r.aside, e.Posting)
+			}
+			r.mailbox.putBack(e)
 		}
 	}
 	e := r.mailbox.Find(posting)

@@ -92,6 +92,8 @@ type Entry[T any] struct {
 	isAssumed, hasHeldBack, isCancelling bool
 	// isOutOfTurn is set if it has left its place in the order of matching, so that later entries may have passed it.
 	isOutOfTurn bool
+	// isResumed is set for a receive that was posted anew. Its Posting may equal that of another receive.
+	isResumed bool
 
 	channel   *channel[T]   // nil for a wildcard that is not resolved
 	holdsBack []*channel[T] // the channels that wait for this wildcard to be resolved
@@ -178,7 +180,7 @@ func (m *Mailbox[T]) Find(posting op.Posting) *Entry[T] {
 	}
 	// A receive that was posted anew shares its Serial with another receive.
 	for at := placeOf(entries, posting.Serial); at < len(entries) && entries[at].Serial == posting.Serial; at++ {
-		if entries[at].Posting == posting {
+		if entries[at].Posting == posting && !entries[at].isResumed {
 			return entries[at]
 		}
 	}

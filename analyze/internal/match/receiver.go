@@ -69,6 +69,9 @@ type message struct {
 	candidates *candidates // set if it is uncertain, and may have got only a few sends
 	// isMiscounted is set for a send if a probe gave a wrong count for it.
 	isMiscounted bool
+	// mayHavePassed is set for a send that was paired while another was set aside. If that one is cancelled, this one has
+	// gone to another receive.
+	mayHavePassed bool
 }
 
 type pair struct{ send, receive *Entry[message] }
@@ -110,7 +113,7 @@ func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, clos
 			r.setAside(pair{send, receive})
 			return
 		}
-		receive.Value.send = send
+		receive.Value.send, send.Value.mayHavePassed = send, len(r.aside) > 0
 		if !receive.Value.arriving {
 			r.judge(pair{send, receive})
 		}
@@ -226,7 +229,7 @@ func (p pair) isSure() bool { return p.receive.maxShift == 0 && !p.isUnordered()
 func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 	send, receive := p.send.Value.op, p.receive.Value.op
 	receive.Partner = send.Process
-	if verdict != op.Checked && !p.isSure() {
+	if verdict != op.Checked && (!p.isSure() || p.send.Value.mayHavePassed) {
 		r.noteUncompared(p.send)
 	}
 	r.rules.Observer().Message(send, receive)
