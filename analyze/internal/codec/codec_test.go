@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/quick"
 
+	"github.com/verbatim-hpc/verbatim/internal/live"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -72,6 +73,29 @@ func TestAnOperationBelongsToTheReceiversJobAndItsBufferToIt(t *testing.T) {
 		got := Decode[op.Step](d, Encode(e, new(op.Step(&op.Finish{Op: sent})))).(*op.Finish).Op
 		if got.Process != receivers.Processes[rank] || got.Operation != sent.Operation || got.Send.Op != got || got.Send.Size != 8 || got.Recv != nil {
 			t.Errorf("rank %d: got %+v", rank, got)
+		}
+	}
+}
+
+func TestAPayloadIsCarriedAgainOnceTheReceiverMayHaveDroppedIt(t *testing.T) {
+	manifests := []*schema.Process{{Size: 1}}
+	senders, receivers := op.NewJob(nil, manifests), op.NewJob(nil, manifests)
+	from, to := senders.Processes[0], receivers.Processes[0]
+	from.Live = live.NewStore()
+	from.Live.Put(0, make([]byte, 1024))
+	e, d := NewLiveEncoder(func(*op.Process) bool { return false }), NewDecoder(receivers)
+	for _, length := range []int64{8, 1024} {
+		sent := &op.Op{Call: op.Call{Process: from}}
+		sent.Send = &op.Buffer{Op: sent, Context: []schema.Snapshot{{Length: length}}}
+		isCarried := func() bool {
+			to.Live = live.NewStore()
+			Decode[*op.Op](d, Encode(e, &sent))
+			return to.Live.Read(0, length) != nil
+		}
+		first, repeated := isCarried(), isCarried()
+		e.ForgetPayloads()
+		if forgotten := isCarried(); !first || repeated || !forgotten {
+			t.Errorf("%d bytes are carried at first: %v, again: %v, and once forgotten: %v", length, first, repeated, forgotten)
 		}
 	}
 }
