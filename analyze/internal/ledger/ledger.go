@@ -77,8 +77,9 @@ func (l *Ledger) Close(o *op.Op, operations int64) {
 	// The digests of a long access depend on where it lies in its window, which only the program's call knows.
 	case verdict == op.NoBytes && o.Semantics.Nested && o.Kind == op.Access:
 		verdict = op.LibrarysOwn
-	// A library spins on a lock for as long as another rank holds it, which can overflow any log.
-	case !verdict.Passed() && o.ForLock:
+	// A library spins on a lock for as long as another rank holds it, which can overflow any log. That costs
+	// its other accesses their check too, but not the program's calls above them, which have a log of their own.
+	case !verdict.Passed() && o.ForLock, verdict == op.TooManyAccesses && o.Semantics.Nested:
 		verdict = op.LibrarysOwn
 	case verdict.Passed() && (o.Partner != nil || o.Kind == op.Collective):
 		key := CallTraits{o.Operation, traitsOf(o, o.Partner)}
