@@ -127,11 +127,11 @@ func (e *Encoder) putReference(owner *previous, r *reference, field unsafe.Point
 	case reflect.Map:
 		e.putMap(owner.child(r.target), owner.child(r.target+1), reflect.NewAt(r.of, field).Elem())
 	default:
-		step := (*op.Step)(field)
+		step := *(*op.Step)(field)
 		index := slices.Index(stepDescriptors, descriptorOf(step))
 		e.putNumber(int64(index))
-		e.carrier.notePayloadsOf(*step)
-		e.putValue(owner.child(r.target+index), pointerIn(step))
+		e.carrier.notePayloadsOf(step)
+		e.putValue(owner.child(r.target+index), reflect.ValueOf(step).UnsafePointer())
 	}
 }
 

@@ -40,13 +40,12 @@ var stepTypes = []stepType{
 var stepDescriptors = func() (descriptors []unsafe.Pointer) {
 	for _, t := range stepTypes {
 		step, _ := t.new()
-		descriptors = append(descriptors, descriptorOf(&step))
+		descriptors = append(descriptors, descriptorOf(step))
 	}
 	return descriptors
 }()
 
-// An interface is two words: the address of a descriptor of its value's type, and here the pointer that it holds.
-func descriptorOf(step *op.Step) unsafe.Pointer { return *at[unsafe.Pointer](unsafe.Pointer(step), 0) }
-func pointerIn(step *op.Step) unsafe.Pointer {
-	return *at[unsafe.Pointer](unsafe.Pointer(step), wordSize)
+// descriptorOf returns the address of a step's type descriptor, which is faster to compare than a reflect.Type.
+func descriptorOf(step op.Step) unsafe.Pointer {
+	return reflect.ValueOf(reflect.TypeOf(step)).UnsafePointer()
 }

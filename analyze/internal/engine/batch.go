@@ -31,15 +31,15 @@ type sendUpdate struct {
 	Op      *op.Op
 	// IsCancelling stands for a call of lower.Sink.Cancel.
 	IsCancelling bool
-	// IsWhole is set for an end that stands for the start as well.
-	IsWhole bool
+	// IncludesStart is set for an end that stands for the start as well.
+	IncludesStart bool
 }
 
 // addSend adds an update. An end that directly follows its own start, as that of a blocking send does, replaces it.
 func (b *batch) addSend(send *sendUpdate) {
 	last := len(b.Sends) - 1
 	if send.Op != nil && last >= 0 && b.Sends[last] == (sendUpdate{Posting: send.Posting}) {
-		b.Sends, send.IsWhole = b.Sends[:last], true
+		b.Sends, send.IncludesStart = b.Sends[:last], true
 	}
 	b.Sends = append(b.Sends, *send)
 }

@@ -105,7 +105,10 @@ type Check struct {
 	isEnding bool
 }
 
-const unitsPerShard, subroundsInTeam = 3, 8
+// subroundsInTeam is how many subrounds share one exchange by MPI.
+const subroundsInTeam = 8
+
+const unitsPerShard = 3
 
 // The addresses of a shard's units.
 func readerOf(shard int) int     { return unitsPerShard * shard }

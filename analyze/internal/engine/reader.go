@@ -327,7 +327,7 @@ func (r *reader) deliver(send *sendUpdate) {
 	receiver := r.byIndex[r.check.job.Process(send.To).Index].receiver
 	switch {
 	case send.Op != nil:
-		if send.IsWhole {
+		if send.IncludesStart {
 			receiver.Post(send.Posting)
 		}
 		receiver.End(send.Posting, send.Outcome, send.Op)

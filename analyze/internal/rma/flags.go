@@ -19,7 +19,7 @@ import (
 type raisedFlag struct {
 	access      *Access
 	view        shadow.View
-	lastLowered *shadow.Snapshot
+	lastLowered *shadow.Snapshot // the last that lacks it
 	shown       *shadow.Snapshot // the first that has it
 }
 
