@@ -144,7 +144,7 @@ func IsBarrier(operation *schema.Operation, hasData bool) bool {
 // isJobWideBarrier reports whether the call is a barrier of all ranks. In a threaded job no call is, since other
 // threads go on making calls.
 func (r *Rank) isJobWideBarrier(c *call) bool {
-	if r.job.threaded {
+	if r.job.IsThreaded {
 		return false
 	}
 	result, _ := r.Segment(0, c.event.Recv.Count, c.event.Recv.Type)

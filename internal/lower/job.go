@@ -28,11 +28,12 @@ type Job struct {
 	HasSteps bool
 	// HasStreams is set if calls run on GPU streams, and so at times that are not known.
 	HasStreams bool
+	// IsThreaded is set if a rank has several threads in the library, or uses GPU streams.
+	IsThreaded bool
 	// OrdersByClock is set if the processes can only have synchronised outside their library, for example through
 	// pipes. A call that ended before another began, by their common clock, then counts as happening before it.
 	OrdersByClock bool
 
-	threaded    bool // some rank has several threads in the library, or uses GPU streams
 	anyRounding bool // as in Definitions
 	// hasPointers is set if a rank asks for a pointer into another's memory.
 	hasPointers bool
@@ -61,7 +62,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		j.hasPointers = j.hasPointers || p.Makes(func(o *schema.Operation) bool { return o.Kind == schema.KindShare })
 		j.HasSteps = j.HasSteps || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerOFI) || p.Uses(schema.LayerSHMEM)
 		j.mayHaveStopped = j.mayHaveStopped || p.Ending != schema.EndingFinalized
-		j.threaded = j.threaded || p.Threads > 1
+		j.IsThreaded = j.IsThreaded || p.Threads > 1
 		j.anyRounding = j.anyRounding || p.DirectedRounding
 		showsOrder = showsOrder || p.Makes(func(o *schema.Operation) bool {
 			// A libfabric program always has another channel, by which it exchanged its addresses, so its messages do
@@ -73,7 +74,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		j.members.add(p)
 	}
 	j.everyone = j.GroupOf(ranks)
-	j.threaded, j.HasSteps = j.threaded || j.HasStreams, j.HasSteps || j.HasWindows || j.HasFiles
+	j.IsThreaded, j.HasSteps = j.IsThreaded || j.HasStreams, j.HasSteps || j.HasWindows || j.HasFiles
 	isFew := 1 < len(j.Processes) && len(j.Processes) <= maxOrderedByClock
 	j.OrdersByClock = j.IsOrdered() && j.OneClock && isFew && !showsOrder
 	return j

@@ -51,3 +51,8 @@ func TestSlowAFaultOfNCCLGivesAFile(t *testing.T) {
 		})
 	}
 }
+
+func TestSlowCICommunicatorsSideBySideAreReplayedInOneOrder(t *testing.T) {
+	job := onRCCL(t, "side_by_side")
+	requireClean(t, replay(t, job, job.RecordRight(t), "--timeout", "5"))
+}

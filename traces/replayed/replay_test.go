@@ -91,3 +91,8 @@ func TestTeamsInDifferentOrdersAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestCollectivesOfThreadsAreReplayedInOneOrder(t *testing.T) {
+	job := stack.Job{Stack: stack.OpenMPI4, Source: "replayed/jobs/two_threads.c", Flags: []string{"-pthread"}}
+	requireClean(t, replay(t, job, job.RecordRight(t), "--timeout", "5"))
+}

@@ -38,3 +38,9 @@ func TestSlowStreamsReplayOnTheHost(t *testing.T) {
 	trace := standin.OnStream(t, standin.Shared, "put put_quiet get").RecordRight(t)
 	requireClean(t, replay(t, stack.Job{Stack: stack.OpenSHMEM4}, trace, "--memory", "host"))
 }
+
+func TestSlowTeamsSideBySideAreReplayedInOneOrder(t *testing.T) {
+	job := standin.OnStream(t, standin.Shared, "teams_side_by_side")
+	job.Ranks = 3
+	requireClean(t, replay(t, job, job.RecordRight(t), append(standIns, "--timeout", "5")...))
+}

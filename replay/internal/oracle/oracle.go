@@ -172,16 +172,6 @@ func (r *simulation) step(forced bool) bool {
 	return true
 }
 
-// awaited returns the operations that a call completes.
-func awaited(op *script.Op) []*script.Op {
-	if op.Is(schema.KindWait) || op.Is(schema.KindFileEnd) {
-		return op.Ends
-	} else if op.Request != nil || op.Operation == nil {
-		return nil
-	}
-	return []*script.Op{op}
-}
-
 // partners returns the operations that must have been entered before t can complete.
 func (r *simulation) partners(t *transfer) (partners []*transfer) {
 	for _, members := range t.matches {
@@ -201,7 +191,7 @@ func (r *simulation) canMove(own *rank) bool {
 		return true
 	}
 	op := r.Ops[own.todo[0]]
-	for _, ended := range awaited(op) {
+	for _, ended := range op.Awaited() {
 		if slices.ContainsFunc(r.partners(r.transfer(ended)), func(partner *transfer) bool { return partner.posted == nil }) {
 			return false
 		}
@@ -273,7 +263,7 @@ func (r *simulation) enter(own *rank, op *script.Op) {
 }
 
 func (r *simulation) leave(own *rank, op *script.Op) {
-	for _, ended := range awaited(op) {
+	for _, ended := range op.Awaited() {
 		if t := r.transfer(ended); !t.delivered {
 			t.delivered = true
 			r.deliver(own, t)

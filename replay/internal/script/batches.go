@@ -63,7 +63,7 @@ func (r *rank) completeRemotely(op *Op, pending *batch) {
 		exposure.openBatches--
 		f.awaitsWinWait = op.Operation.Variant == schema.VariantComplete
 		if !f.awaitsWinWait {
-			f.completedAt = max(r.call.Start, r.call.End) + r.process.ClockOffset
+			f.completedAt = r.endTime()
 		}
 	}
 	clear(pending.writes)

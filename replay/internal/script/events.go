@@ -65,10 +65,13 @@ func (r *rank) next() bool {
 	r.queue = slices.Delete(r.queue, 0, 1)
 	r.time = r.call.Start + r.process.ClockOffset
 	if acquires(r.call) {
-		r.time = max(r.call.Start, r.call.End) + r.process.ClockOffset
+		r.time = r.endTime()
 	}
 	return true
 }
+
+// endTime returns the Unix time at which the current call returned, or began if it never did.
+func (r *rank) endTime() int64 { return max(r.call.Start, r.call.End) + r.process.ClockOffset }
 
 func (r *rank) nextEvent() (*schema.Event, error) {
 	if r.eventsRead == r.eventLimits[r.index] {
@@ -100,6 +103,7 @@ func (r *rank) stillOpen() []*call {
 
 // addEvent joins entries with their exits, and queues each call when it returns.
 func (r *rank) addEvent(event *schema.Event) {
+	r.latestSeq = max(r.latestSeq, event.Seq)
 	if event.Operation.Kind == schema.KindDefinition {
 		r.addDefinition(event)
 		return

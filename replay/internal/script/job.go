@@ -62,12 +62,12 @@ func (j *Job) Survey(scratch string, visit func(*Op) error) (err error) {
 	if err := j.open(scratch, j.Processes); err != nil {
 		return err
 	}
-	mayStopEarly := j.Until != 0 && j.firstRows[len(j.Processes)] > int64(j.callsAfterUntil())
+	mayStopEarly := j.Until != 0 && j.firstRows[len(j.Processes)] > int64(j.lookahead())
 	j.incomplete = j.incomplete || mayStopEarly
 	return j.read(true, visit)
 }
 
-// Read visits the job's operations in an order in which they could happen, with each rank's in program order.
+// Read visits the job's operations in an order in which they could happen, with each thread's in program order.
 func (j *Job) Read(visit func(*Op) error) error {
 	clear(j.Notes)
 	return j.read(false, visit)
@@ -90,6 +90,7 @@ type pass struct {
 	callsSinceUntil int // calls read so far that began after Until
 	// isDeadlocked says that the barrier being lowered has members which wait for the others at another barrier.
 	isDeadlocked bool
+	schedule     *schedule // nil unless the order of a rank's calls may have to change
 
 	ranks        []*rank
 	ready        byTime                      // ranks whose next call can be lowered
@@ -121,6 +122,9 @@ func (j *Job) read(surveying bool, visit func(*Op) error) error {
 		windows: map[lowered.Scope]*sharedWindow{}, validGroups: map[*lowered.Group]bool{}, channels: map[Channel]*backlog{}, pairings: map[Channel]*openPairings{},
 		workerMakers: map[lower.Worker]*Link{},
 		files:        files{byPath: map[string]*File{}, pathOf: map[uint64]string{}, opening: map[*Pairing]*opening{}}}
+	if j.lowering.IsThreaded && !surveying {
+		p.schedule = newSchedule(len(j.Processes))
+	}
 	for index, process := range j.Processes {
 		events, err := j.Trace.Events(process)
 		if err != nil {
@@ -134,6 +138,7 @@ func (j *Job) read(surveying bool, visit func(*Op) error) error {
 	for p.err == nil && len(p.ready)+len(p.waiting) > 0 {
 		p.step()
 	}
+	p.releaseCalls(0)
 	if p.err == nil && surveying {
 		p.findUnmatched()
 	}
@@ -157,26 +162,30 @@ func (p *pass) step() {
 	}
 	channel := Channel{Scope: group.Scope, Tag: group.calls}
 	p.waiting[channel] = append(p.waiting[channel], r)
-	if len(p.waiting[channel]) == group.Size() {
+	arrived := len(p.waiting[channel])
+	if released := p.collectives[channel]; released != nil {
+		arrived += released.members // they went ahead to break a deadlock
+	}
+	if arrived == group.Size() {
 		p.lowerWaiting(channel)
 	}
 }
 
-// releaseEarliest lets the earliest barrier go ahead when every rank waits at one. Either some member never reaches its
-// barrier, or the ranks wait for each other, as the threads of the job did not.
+// releaseEarliest lets the barrier that returned first go ahead when every rank waits at one. Either some member never
+// reaches its barrier, or the ranks wait for each other, as the threads of the job did not.
 func (p *pass) releaseEarliest() {
 	barriers := slices.Collect(maps.Keys(p.waiting))
 	lacksMember := func(barrier Channel) bool { return p.unmatchedCollectives[barrier] }
 	p.isDeadlocked = !p.surveying && !slices.ContainsFunc(barriers, lacksMember)
 	p.lowerWaiting(slices.MinFunc(barriers, func(a, b Channel) int {
 		first, second := p.waiting[a][0], p.waiting[b][0]
-		return cmp.Or(cmp.Compare(first.time, second.time), first.index-second.index)
+		return cmp.Or(cmp.Compare(first.endTime(), second.endTime()), first.index-second.index)
 	}))
 	p.isDeadlocked = false
 }
 
-// callsAfterUntil returns how many calls are read past Until: enough to complete and free what was pending then.
-func (j *Job) callsAfterUntil() int { return 1<<14 + 64*len(j.Processes) }
+// lookahead returns how many further calls of the job are enough to complete and free what is pending at some moment.
+func (j *Job) lookahead() int { return 1<<14 + 64*len(j.Processes) }
 
 // stopIfLate sets each rank's event limit once the survey is far enough past Until. Read stops at the same events.
 func (p *pass) stopIfLate(next *rank) {
@@ -184,7 +193,7 @@ func (p *pass) stopIfLate(next *rank) {
 		return
 	}
 	p.callsSinceUntil++
-	if p.callsSinceUntil == p.callsAfterUntil() {
+	if p.callsSinceUntil == p.lookahead() {
 		for _, r := range p.ranks {
 			p.eventLimits[r.index] = r.eventsRead
 		}
@@ -220,9 +229,29 @@ func (p *pass) fail(err error) {
 
 func (p *pass) emit(op *Op) {
 	if !p.surveying {
+		p.pair(op)
+	}
+	if p.schedule == nil {
+		p.deliver(op)
+		return
+	}
+	p.schedule.hold(p.ranks[op.Rank], op)
+	p.releaseCalls(p.lookahead())
+}
+
+// releaseCalls delivers the held calls, except for the given number of the latest.
+func (p *pass) releaseCalls(kept int) {
+	for p.schedule != nil && len(p.schedule.turns) > kept {
+		for _, op := range p.schedule.release() {
+			p.deliver(op)
+		}
+	}
+}
+
+func (p *pass) deliver(op *Op) {
+	if !p.surveying {
 		p.emitted++
 		op.Number = p.emitted
-		p.pair(op)
 	}
 	if p.err == nil {
 		p.err = p.visit(op)

@@ -42,15 +42,12 @@ type openPairings struct {
 
 // pair gives each match of an operation its pairing.
 func (p *pass) pair(op *Op) {
-	for part := range op.Parts {
-		for i := range part.Matches {
-			match := &part.Matches[i]
-			if match.Pairing == nil {
-				match.Pairing = p.nextPairing(match.Channel, match.Side)
-			}
-			if match.Side != Peeks {
-				match.Pairing.Size++
-			}
+	for match := range op.AllMatches {
+		if match.Pairing == nil {
+			match.Pairing = p.nextPairing(match.Channel, match.Side)
+		}
+		if match.Side != Peeks {
+			match.Pairing.Size++
 		}
 	}
 }

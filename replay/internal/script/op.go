@@ -120,6 +120,27 @@ func (o *Op) Parts(yield func(*Op) bool) {
 	}
 }
 
+// AllMatches yields the matches of all the operation's Parts.
+func (o *Op) AllMatches(yield func(*Match) bool) {
+	for part := range o.Parts {
+		for i := range part.Matches {
+			if !yield(&part.Matches[i]) {
+				return
+			}
+		}
+	}
+}
+
+// Awaited returns the operations that a call completes.
+func (o *Op) Awaited() []*Op {
+	if o.Is(schema.KindWait) || o.Is(schema.KindFileEnd) {
+		return o.Ends
+	} else if o.Request != nil || o.Operation == nil {
+		return nil
+	}
+	return []*Op{o}
+}
+
 // Name returns the function's name, or "store".
 func (o *Op) Name() string {
 	if o.Operation == nil {

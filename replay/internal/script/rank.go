@@ -16,6 +16,7 @@ type rank struct {
 	process    *schema.Process
 	events     *schema.Reader
 	eventsRead int64
+	latestSeq  int64           // the highest of the events read
 	open       map[int64]*call // calls that were entered and have not returned, by Seq
 	queue      []*call         // calls that are ready to be lowered
 	call       *call           // the call being lowered

@@ -105,25 +105,21 @@ func (h *History) Add(op *script.Op) {
 		h.addRelated(op, partners)
 	}
 	if dropped := h.recent[op.Rank].push(op); dropped != nil {
-		for part := range dropped.Parts {
-			for _, match := range part.Matches {
-				delete(h.partners, match.Pairing)
-			}
+		for match := range dropped.AllMatches {
+			delete(h.partners, match.Pairing)
 		}
 	}
 }
 
 // join adds an operation to the members of each of its matches, and returns those lists, which may yet grow.
 func (h *History) join(op *script.Op) (partners []*[]*script.Op) {
-	for part := range op.Parts {
-		for _, match := range part.Matches {
-			members := h.partners[match.Pairing]
-			if members == nil {
-				members = new([]*script.Op)
-				h.partners[match.Pairing] = members
-			}
-			*members, partners = append(*members, op), append(partners, members)
+	for match := range op.AllMatches {
+		members := h.partners[match.Pairing]
+		if members == nil {
+			members = new([]*script.Op)
+			h.partners[match.Pairing] = members
 		}
+		*members, partners = append(*members, op), append(partners, members)
 	}
 	return partners
 }

@@ -183,6 +183,29 @@ SCENARIO(splits) {
     }
 }
 
+// Two communicators run side by side, and neighbouring ranks take them in opposite orders.
+SCENARIO(side_by_side) {
+    ncclComm_t comms[2] = {world};
+    hipStream_t streams[2] = {stream};
+    NCCL(ncclCommSplit(world, 0, rank, &comms[1], nullptr));
+    MUST(hipStreamCreateWithFlags(&streams[1], hipStreamNonBlocking));
+    Buffer data[2] = {{pattern(rank, 100, ncclInt32), 0, streams[0]},
+                      {pattern(rank, 50, ncclInt32), 0, streams[1]}};
+    for (int round = 0; round < 4; round++) {
+        for (int i : {rank % 2, 1 - rank % 2}) {
+            if (round % 2)
+                NCCL(ncclGroupStart());
+            NCCL(ncclAllReduce(data[i].start, data[i].start, data[i].size / 4, ncclInt32, ncclSum, comms[i],
+                               streams[i]));
+            if (round % 2)
+                NCCL(ncclGroupEnd());
+        }
+        for (int i : {rank % 2, 1 - rank % 2})
+            data[i].read();
+    }
+    NCCL(ncclCommDestroy(comms[1]));
+}
+
 // A watchdog asks for the state too, as PyTorch's does.
 SCENARIO(nonblocking) {
     ncclComm_t comm;

@@ -242,6 +242,22 @@ SCENARIO(team_broadcast) {
     SHMEM(team_destroy)(team);
 }
 
+// The first two PEs synchronise their own team and the world on two streams, in opposite orders.
+SCENARIO(teams_side_by_side) {
+    SHMEM(team_t) teams[2] = {CONSTANT(TEAM_WORLD)};
+    hipStream_t streams[2] = {stream};
+    MUST(hipStreamSynchronize(stream));
+    MUST(hipStreamCreateWithFlags(&streams[1], hipStreamNonBlocking));
+    SHMEM(team_split_strided)(CONSTANT(TEAM_WORLD), 0, 1, 2, nullptr, 0, &teams[1]);
+    for (int round = 0; round < 4; round++) {
+        for (int i : {me % 2, 1 - me % 2})
+            if (teams[i] != CONSTANT(TEAM_INVALID))
+                ON_STREAM(team_sync)(teams[i], streams[i]);
+        for (int i : {me % 2, 1 - me % 2})
+            MUST(hipStreamSynchronize(streams[i]));
+    }
+}
+
 SCENARIO(host_put_and_get) {
     MUST(hipStreamSynchronize(stream));
     SHMEM(putmem)(dest + OFFSET, source + OFFSET, BYTES, right);
