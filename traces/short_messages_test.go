@@ -52,6 +52,18 @@ func TestAStrayWriteAtTheRootOfABroadcastIsCaught(t *testing.T) {
 	job.With("overrun").RequireCaught(t, stack.Want{Rule: "stray-write", Cause: "library", Call: "MPI_Bcast"})
 }
 
+func TestAStrayWriteBesideASourceThatIsPassedAsADestinationIsCaught(t *testing.T) {
+	t.Parallel()
+	job := withEnv(program(stack.MPICH4, "in_out_sources"), "VERBATIM_BUDGET=0")
+	job.RequireClean(t)
+	var wants []stack.Want
+	for _, call := range []string{"MPI_Ibcast", "MPI_Bcast_init", "MPI_Reduce_scatter_block", "MPI_Ireduce_scatter_block"} {
+		wants = append(wants, stack.Want{Rule: "stray-write", Cause: "library", Call: call})
+	}
+	_, trace := job.With("overrun").Record(t)
+	trace.Check(t).RequireAll(t, wants...)
+}
+
 func TestFaultsAreCaughtInACallThatHasOftenBeenMade(t *testing.T) {
 	t.Parallel()
 	for fault, rule := range map[string]string{"flip-bit": "wrong-data", "lose-data": "wrong-data", "stale-send": "wrong-data", "overrun": "stray-write"} {

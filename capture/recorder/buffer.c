@@ -109,7 +109,7 @@ NOINLINE FLATTEN static void begin_source(struct buffer *buffer, bool new_site) 
     if (observe_payload(buffer, buffer->size, MARK_INITIAL, buffer->budget, TRUST_IN_USE, &digest)) {
         remember(buffer, digest);
         observe_source_context(buffer, new_site);
-        if (buffer->is_guarded && buffer->memory == MEMORY_HOST)
+        if (buffer->is_guarded)
             guard_bytes_begin(buffer, check_once(buffer, TRUST_IN_USE));
     }
 }
@@ -150,6 +150,7 @@ NOINLINE static void classify_memory(struct buffer *buffer) {
     buffer->lies_in_a_page = buffer_span(buffer) <= MEMORY_PAGE - start % MEMORY_PAGE;
     buffer->has_offset = observe_has_offset(buffer);
     buffer->is_known_on_host = buffer->memory == MEMORY_HOST;
+    buffer->is_guarded = buffer->side == SIDE_RECV || (buffer->is_in_out && buffer->is_known_on_host);
     guard_bytes_release(&buffer->guards);
     if (buffer->memory == MEMORY_DEVICE)
         read_ahead_buffer(buffer, MOMENT_POST);
@@ -214,7 +215,9 @@ NOINLINE FLATTEN static void write_change(struct buffer *buffer, struct observat
 
 NOINLINE FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     bool is_source = buffer->side != SIDE_RECV;
-    if (!is_observable(buffer) || buffer->read_once || buffer->seen.unreadable ||
+    if (buffer->read_once)
+        return buffer->is_guarded ? buffer_watch_guard_bytes(buffer) : (void)0;
+    if (!is_observable(buffer) || buffer->seen.unreadable ||
         buffer->seen.logical_time == recorder.logical_time ||
         (is_source && (!buffer->seen.known || buffer->seen.changed)))
         return;
@@ -226,7 +229,7 @@ NOINLINE FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) 
     if (!affordable && urgency == WATCH_IF_CHEAP)
         return;
     enum trust trust = trust_after_post(buffer);
-    if (!is_source)
+    if (buffer->is_guarded)
         guard_bytes_watch(buffer, trust);
     if (!affordable)
         return;

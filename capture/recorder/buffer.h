@@ -51,7 +51,7 @@ struct buffer {
     bool unknown;      /* a type is not known, or a count is not valid */
     bool read_once;    /* a source that the operation itself overwrites */
     bool may_be_short; /* a receive, whose message may fill only the start */
-    bool is_guarded;   /* a source with guard bytes, since on other ranks it is the destination */
+    bool is_in_out;    /* a source that is passed as a destination is, and so gets guard bytes too */
     int64_t fold_rank; /* this side's rank in digest_fold; NO_PEER forbids folding */
     struct sampling sampling;
     int64_t target_offset; /* of a one-sided operation in the target's window; -1 if unknown */
@@ -61,8 +61,8 @@ struct buffer {
     /* Where the buffer lies, and what was last read from it. */
     enum memory memory;
     /* `is_known_on_host` means that classify_memory found it in ordinary host memory. `has_offset` caches
-     * observe_has_offset. */
-    bool blocking, is_known_on_host, lies_in_a_page, has_offset;
+     * observe_has_offset. `is_guarded` means that it has guard bytes. */
+    bool blocking, is_known_on_host, lies_in_a_page, has_offset, is_guarded;
     uintptr_t run;     /* its address, if it is contiguous and the host can read it; or 0 */
     uint64_t began_at; /* the logical time at which the operation began */
     struct {

@@ -1,6 +1,6 @@
-/* The guard bytes of a destination: those on either side of it and in its datatype's gaps, which the
- * library must not write. They are copied at a call's entry and compared at its exit. A change that no
- * other known writer explains is written as a snapshot. */
+/* The guard bytes of a destination, or of a source that is passed as one: those on either side of it and in
+ * its datatype's gaps, which the library must not write. They are copied at a call's entry and compared at
+ * its exit. A change that no other known writer explains is written as a snapshot. */
 #ifndef VERBATIM_GUARD_BYTES_H
 #define VERBATIM_GUARD_BYTES_H
 

@@ -236,8 +236,6 @@ static void observe_end(struct transfer *transfer, int64_t received) {
     bool is_on_host = transfer->buffers[SIDE_SEND].memory == MEMORY_HOST;
     if (!transfer->blocking || !is_on_host || evidence_has_spare_reads())
         watch_side(transfer, SIDE_SEND, transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
-    if (transfer->buffers[SIDE_SEND].is_guarded)
-        buffer_watch_guard_bytes(&transfer->buffers[SIDE_SEND]);
     watch_side(transfer, SIDE_COMPARE, WATCH_ALWAYS);
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     if (destination->size > 0)
@@ -293,11 +291,15 @@ void transfers_watch(void) {
 
 NOINLINE FLATTEN void transfers_watch_guard_bytes_and_arrival(void) {
     struct transfer *transfer = transfers_active.first;
-    for (int left = MAX_WATCHED; transfer && left > 0; transfer = transfer->next_active, left--)
-        if (transfer->active && transfer->buffers[SIDE_RECV].size > 0) {
+    for (int left = MAX_WATCHED; transfer && left > 0; transfer = transfer->next_active, left--) {
+        if (!transfer->active)
+            continue;
+        transfer_watch_beside_source(transfer);
+        if (transfer->buffers[SIDE_RECV].size > 0) {
             buffer_watch_guard_bytes(&transfer->buffers[SIDE_RECV]);
             transfer_watch_arrival(transfer);
         }
+    }
 }
 
 bool transfers_have_late(void) { return late_count > 0; }

@@ -72,6 +72,12 @@ void transfer_watch(struct transfer *transfer, enum urgency urgency);
 /* Reads the destination if the data began to arrive in the call that is returning. */
 void transfer_watch_arrival(struct transfer *transfer);
 
+/* Reads the guard bytes of the source. Few sources have any. */
+static inline void transfer_watch_beside_source(struct transfer *transfer) {
+    if (transfer->buffers[SIDE_SEND].is_guarded)
+        buffer_watch_guard_bytes(&transfer->buffers[SIDE_SEND]);
+}
+
 /* Ends a transfer if it is active. completion.bytes is the length in its status, or -1. */
 void transfer_complete(struct transfer *transfer, struct journal_completion completion);
 

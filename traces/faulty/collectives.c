@@ -13,16 +13,18 @@ static int my_rank(MPI_Comm comm) {
     return rank;
 }
 
+static int size_of(MPI_Comm comm) {
+    int size;
+    PMPI_Comm_size(comm, &size);
+    return size;
+}
+
 static bool is_root(int root, MPI_Comm comm) { return root == (is_inter(comm) ? MPI_ROOT : my_rank(comm)); }
 
 static bool is_leaf(int root, MPI_Comm comm) { return is_inter(comm) ? root >= 0 : root != my_rank(comm); }
 
 /* Not the rank's own block, which an in-place call does not deliver. */
-static int another_rank(MPI_Comm comm) {
-    int size;
-    PMPI_Comm_size(comm, &size);
-    return is_inter(comm) ? 0 : (my_rank(comm) + 1) % size;
-}
+static int another_rank(MPI_Comm comm) { return is_inter(comm) ? 0 : (my_rank(comm) + 1) % size_of(comm); }
 
 static struct region block_at(void *buffer, MPI_Aint element, int count, MPI_Datatype type) {
     return region_of((char *)buffer + element * type_extent(type), count, type);
@@ -51,11 +53,13 @@ static struct region block_at(void *buffer, MPI_Aint element, int count, MPI_Dat
     int MPI_##name parameters {                                                                              \
         int error = PMPI_##name arguments;                                                                   \
         damage(destination);                                                                                 \
+        overrun(destination);                                                                                \
         return error;                                                                                        \
     }                                                                                                        \
     PENDING_FORMS(name, nonblocking, destination, parameters, arguments)
 
 /* A signature below is a list of parameters and the list of arguments that passes them on. */
+#define EXPANDED_FORMS(...) FORMS(__VA_ARGS__)
 #define COLLECTIVE(name, nonblocking, receives, block, signature)                                            \
     FORMS(name, nonblocking, DESTINATION(receives, block), signature)
 
@@ -93,15 +97,13 @@ static struct region block_at(void *buffer, MPI_Aint element, int count, MPI_Dat
 #define BLOCK_V(peer) block_at(buffer, places[peer], counts[peer], type)
 #define BLOCK_W(peer) region_of((char *)buffer + places[peer], counts[peer], types[peer])
 
-int MPI_Bcast(RECEIVE, int root, MPI_Comm comm) {
-    int error = PMPI_Bcast(buffer, count, type, root, comm);
-    damage(DESTINATION(is_leaf(root, comm), WHOLE));
-    if (fault_is("overrun") && is_root(root, comm))
-        overrun(WHOLE);
-    return error;
-}
+/* An overrun is at the end of a source that is passed as a destination is: a root's, or one in place. */
+#define SHARE (fault_is("overrun") && source == MPI_IN_PLACE \
+    ? region_of(buffer, count * size_of(comm), type) : DESTINATION(true, WHOLE))
+#define BROADCAST \
+    (fault_is("overrun") && is_root(root, comm) ? WHOLE : DESTINATION(is_leaf(root, comm), WHOLE))
 
-PENDING_FORMS(Bcast, Ibcast, DESTINATION(is_leaf(root, comm), WHOLE), BCAST)
+EXPANDED_FORMS(Bcast, Ibcast, BROADCAST, BCAST)
 COLLECTIVE(Gather, Igather, is_root(root, comm), BLOCK(another_rank(comm)), ROOTED)
 COLLECTIVE(Gatherv, Igatherv, is_root(root, comm), BLOCK_V(another_rank(comm)), GATHERV)
 COLLECTIVE(Scatter, Iscatter, is_leaf(root, comm), WHOLE, ROOTED)
@@ -113,7 +115,7 @@ COLLECTIVE(Alltoallv, Ialltoallv, true, BLOCK_V(another_rank(comm)), ALLTOALLV)
 COLLECTIVE(Alltoallw, Ialltoallw, true, BLOCK_W(another_rank(comm)), ALLTOALLW(int))
 COLLECTIVE(Reduce, Ireduce, is_root(root, comm), WHOLE, REDUCE)
 COLLECTIVE(Allreduce, Iallreduce, true, WHOLE, ALLREDUCE)
-COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, true, WHOLE, ALLREDUCE)
+EXPANDED_FORMS(Reduce_scatter_block, Ireduce_scatter_block, SHARE, ALLREDUCE)
 COLLECTIVE(Reduce_scatter, Ireduce_scatter, true, region_of(buffer, counts[my_rank(comm)], type), REDUCE_SCATTER)
 COLLECTIVE(Scan, Iscan, true, WHOLE, ALLREDUCE)
 COLLECTIVE(Exscan, Iexscan, my_rank(comm) > 0, WHOLE, ALLREDUCE)

@@ -11,7 +11,7 @@ static struct watched {
 } * watched;
 
 void damage_on_completion(MPI_Request request, struct region destination) {
-    if (!damage_is_on() || destination.count == 0)
+    if (destination.count == 0 || !(damage_is_on() || fault_is("overrun")))
         return;
     /* The program may free its datatype before the operation completes. */
     PMPI_Type_dup(destination.type, &destination.type);
@@ -46,8 +46,10 @@ static int finish(int error, MPI_Request *before, const MPI_Request *after, int 
     for (int i = 0; i < done; i++) {
         int index = indices ? indices[i] : i;
         struct watched *entry = *find(before[index]);
-        if (entry)
+        if (entry) {
             damage(entry->destination);
+            overrun(entry->destination);
+        }
         if (after[index] == MPI_REQUEST_NULL)
             forget(before[index]);
     }

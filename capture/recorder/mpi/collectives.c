@@ -75,6 +75,7 @@ NOINLINE static void set_shares(const struct collective *c) {
         starts[i + 1] =
             starts[i] + (listed ? shares[i] = mpi_item(call, ROLE_SHARES, i) : c->source->first.count);
     c->source->first.count = starts[count];
+    c->source->is_in_out = c->in_place; /* the destination's guard bytes end inside the source */
     c->destination->first.count = starts[rank + 1] - starts[rank];
     c->source->sampling.share_count = c->destination->sampling.share_count = count;
     c->source->sampling.items = c->destination->sampling.items = starts[count];
@@ -106,7 +107,7 @@ static void set_buffers(const struct collective *c, enum variant variant) {
     case VARIANT_BARRIER:
         return;
     case VARIANT_BROADCAST:
-        c->source->is_guarded = call->operation->form == FORM_BLOCKING;
+        c->source->is_in_out = true;
         return set_segments(c->is_root ? c->source : c->destination, call, SIDE_RECV,
                             c->is_root || c->is_leaf);
     case VARIANT_GATHER:
@@ -174,5 +175,11 @@ static void set_seed(struct call *call) {
         buffers[SIDE_SEND].sampling.seed = buffers[SIDE_RECV].sampling.seed = 3 * ++comm->collectives;
 }
 
+static void leave(struct call *call) {
+    if (call->transfer->active)
+        transfer_watch_beside_source(call->transfer);
+    mpi_posted(call);
+}
+
 const struct handler mpi_collective_handler = {
-    .describe = describe, .per_call = set_seed, .enter = mpi_post, .exit = mpi_posted};
+    .describe = describe, .per_call = set_seed, .enter = mpi_post, .exit = leave};

@@ -211,10 +211,12 @@ FLATTEN static void leave(struct call *call) {
         struct transfer *transfer = call->claimed[i];
         if (transfer && kind == KIND_START) {
             follow_handle(transfer, abi_handle_at(call_argument(call, ROLE_REQUESTS), i));
-            if (call->result != 0)
+            if (call->result != 0) {
                 abandon(transfer);
-            else
+            } else {
+                transfer_watch_beside_source(transfer);
                 transfer_watch_arrival(transfer);
+            }
         } else if (transfer && kind == KIND_FREE_REQUEST && call->result == 0) {
             call->claimed[i] = NULL;
             mpi_drop_request(transfer);
