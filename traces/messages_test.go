@@ -189,6 +189,16 @@ func TestConcurrentThreads(t *testing.T) {
 	requireAsManyFaultsAsTheProgramSaw(t, program(stack.MPICH5, "threads", "one_tag").With("flip-bit"))
 }
 
+func TestAStrayWriteIsToldFromTheStoresOfABusyThread(t *testing.T) {
+	t.Parallel()
+	job := func(scenario string) stack.Job {
+		return withEnv(program(stack.MPICH4, "busy_thread", scenario), "VERBATIM_BUDGET=0")
+	}
+	job("beside_the_destination").RequireClean(t).RequireUnchecked(t, 1)
+	_, trace := job("far_from_the_destination").With("overrun").Record(t)
+	trace.Check(t).RequireAll(t, stack.Want{Rule: "stray-write", Cause: "unclear", Call: "MPI_Recv"}.AsWarning())
+}
+
 func TestSlowCIOnlyABufferThatStillExistsIsLookedAtLate(t *testing.T) {
 	t.Parallel()
 	for scenario, want := range map[string]string{"buffer_is_used_again": "1", "frame_has_returned": "0"} {

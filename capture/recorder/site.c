@@ -70,7 +70,7 @@ static struct site *site_at(const struct place *place, const struct site *caller
     if (site)
         return site;
     site = recorder_allocate(1, sizeof *site);
-    *site = (struct site){++site_count, place->address, caller, 0, 0};
+    *site = (struct site){.id = ++site_count, .address = place->address, .caller = caller};
     map_put(&sites, key, site);
     struct {
         uint32_t id, caller;

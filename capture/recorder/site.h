@@ -8,8 +8,9 @@ struct site {
     uint32_t id;
     uintptr_t address;
     const struct site *caller;
-    int64_t uses;         /* how many transfers have started here */
-    int64_t short_length; /* of the last message to fill only part of a receive that was posted here; or 0 */
+    int64_t uses;          /* how many transfers have started here */
+    int64_t short_length;  /* of the last message to fill only part of a receive that was posted here; or 0 */
+    bool may_have_overrun; /* a contested change beside one of those transfers has looked like an overrun */
 };
 
 /* A cached call stack. Unwinding takes microseconds, so a later call only checks that the same return

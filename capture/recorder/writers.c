@@ -5,7 +5,6 @@
 
 #include "allocation.h"
 #include "call.h"
-#include "threads.h"
 #include "transfer.h"
 
 /* Past this many, comparing with each pending transfer would cost more than it is worth. */
@@ -124,8 +123,8 @@ static bool holds_library_variable(const struct guard_range *range) {
     return false;
 }
 
-bool writers_may_be_hidden(const struct guard_range *range, uint64_t since) {
-    if (recorder.hidden_writers || transfers_active.unseen_writers > 0 || threads_may_have_run(since))
+bool writers_may_be_hidden(const struct guard_range *range) {
+    if (recorder.hidden_writers || transfers_active.unseen_writers > 0)
         return true;
     if (memory_is_static(range->start))
         return holds_library_variable(range);

@@ -14,8 +14,8 @@ uint64_t writers_exclude_known(const struct buffer *buffer, const struct guard_r
 uint64_t writers_allocator_mask(const struct guard_range *range, const unsigned char *before,
                                 const unsigned char *now);
 
-/* Whether something that the recorder cannot see, such as another thread, may have written the range since
- * a logical time. */
-bool writers_may_be_hidden(const struct guard_range *range, uint64_t since);
+/* Whether something that the recorder cannot see, other than the program's threads, may have written the
+ * range. */
+bool writers_may_be_hidden(const struct guard_range *range);
 
 #endif

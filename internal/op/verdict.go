@@ -89,6 +89,7 @@ const (
 	PartOfSum
 	NotPromised
 	UnorderedStores
+	NeighbourChanged
 )
 
 // verdicts has each verdict's text and, if the user can do anything to get such an operation checked, the remedy.
@@ -134,6 +135,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	Concurrent:        {"accesses to these bytes of the file are not ordered", ""},
 	NotPromised:       {"nothing promised that a write had arrived", "ask for FI_DELIVERY_COMPLETE"},
 	UnorderedStores:   {"its order with the target's stores is not known", "order the two by a message or a barrier, not by a flag or a lock alone"},
+	NeighbourChanged:  {"bytes beside its buffer changed while another thread ran", "leave 64 bytes between the buffer and what threads store to"},
 	PartOfSum:         {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
 }
 
@@ -179,10 +181,11 @@ func (v Verdict) IsExcusedMismatch() bool {
 }
 
 // IsExcluded reports whether an operation with this verdict is left out of the required coverage: because the user
-// chose not to record it, or because it had no effect that the program could have seen.
+// chose not to record it, because it had no effect that the program could have seen, or because its data was right and
+// only the bytes beside it are in doubt.
 func (v Verdict) IsExcluded(process *schema.Process) bool {
 	switch v {
-	case NoData, NotSelected, Overwritten, LibrarysOwn:
+	case NoData, NotSelected, Overwritten, LibrarysOwn, NeighbourChanged:
 		return true
 	case NoBytes:
 		return process.Level == schema.LevelDigest
