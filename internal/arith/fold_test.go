@@ -143,3 +143,11 @@ func TestAFoldOfNothingHasNoResult(t *testing.T) {
 		t.Errorf("got %v", result)
 	}
 }
+
+func TestEachPartOfAComplexNumberIsEquivalentOnItsOwn(t *testing.T) {
+	of := func(re, im float64) []byte { return append(double(re), double(im)...) }
+	c128, nan := element("MPI_C_DOUBLE_COMPLEX", 16), math.NaN()
+	if !Equivalent(c128, of(1, nan), of(1, math.Copysign(nan, -1))) || Equivalent(c128, of(nan, 1), of(nan, 2)) {
+		t.Error("want the sign of a NaN ignored, and nothing else")
+	}
+}

@@ -77,9 +77,12 @@ func formatValue(element *datatype.Element, value []byte) string {
 // Equivalent reports whether two arrays of elements differ only in the sign of a zero or where one holds a NaN. In a
 // minimum or a maximum, such differences depend on the order of the operands.
 func Equivalent(element *datatype.Element, a, b []byte) bool {
-	f, size := formatOf(element), int(element.ValueSize())
-	for at := 0; at+int(element.Size) <= min(len(a), len(b)); at += int(element.Size) {
-		if bytes.Equal(a[at:at+int(element.Size)], b[at:at+int(element.Size)]) {
+	f, size, stride := formatOf(element), int(element.ValueSize()), int(element.Size)
+	if element.Shape == schema.ShapeComplex {
+		stride = size // either part may be the zero or the NaN
+	}
+	for at := 0; at+stride <= min(len(a), len(b)); at += stride {
+		if bytes.Equal(a[at:at+stride], b[at:at+stride]) {
 			continue
 		}
 		if isQuad(element) {
