@@ -95,9 +95,8 @@ func TestSlowCIEveryPredefinedReduction(t *testing.T) {
 	job.RequireClean(t).RequireChecked(t, 100)
 	sketched := withEnv(job, "VERBATIM_BUDGET=0").CheckRight(t).RequireNoFinding(t)
 	sketched.RequireChecked(t, 100)
-	const productsAndLongDoubles = 93 // which have no sketch
-	if sketched.Coverage.Sampled != productsAndLongDoubles {
-		t.Errorf("want %d reductions sampled\n%s", productsAndLongDoubles, sketched.Result)
+	if sketched.Coverage.Sampled > 0 {
+		t.Errorf("want no reduction only sampled\n%s", sketched.Result)
 	}
 }
 
@@ -126,6 +125,21 @@ func TestReductionsWithoutTheBytes(t *testing.T) {
 	sketched.With("garble").RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Reduce"})
 
 	requireCountedAsUnchecked(t, atLevel("digest", job))
+}
+
+func TestReductionsOtherThanSumsWithoutTheBytes(t *testing.T) {
+	t.Parallel()
+	job := withEnv(reductions(stack.MPICH5, "short_vectors", "long_locations_and_products"), noBudget)
+	if report := job.RequireClean(t); report.Coverage.Sampled > 0 {
+		t.Errorf("want no reduction only sampled\n%s", report.Result)
+	}
+	// The byte is in the index of a pair, and high in the mantissa of a product.
+	report := job.With("flip-bit", "FAULTY_BYTE=66021").RecordRight(t).Check(t)
+	for _, call := range []string{"MPI_Scan", "MPI_Reduce_scatter_block"} {
+		report.Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: call})
+	}
+	report.Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Allreduce", Says: "element 5501"})
+	report.Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Reduce", Says: "within elements 2048 to 2559"})
 }
 
 func requireCountedAsUnchecked(t *testing.T, job stack.Job) {

@@ -12,6 +12,10 @@ enum {
     MAX_SAMPLED_SHARES = 16,
     BYTES_PER_SEGMENT = 2048,
     MAX_SEGMENTS = 128,
+    /* If no sketch is sure to show a wrong element, an operand of up to so many bytes is sampled whole. So
+     * is a longer one of a reduce-scatter, if it has only a few elements for each rank. */
+    SAMPLED_WHOLE = 4 << 10,
+    SAMPLED_WHOLE_PER_SHARE = 64,
     LONGEST_COMPARED = 16 << 20, /* bytes of an operand that are copied */
     LONGEST_FROM_GPU = 16 << 20, /* bytes that are fetched, since the host does the sketching */
 };
@@ -20,8 +24,12 @@ static enum sketch_method method_for(enum operator operator, bool is_float) {
     switch (operator) {
     case OPERATOR_SUM:
         return is_float ? SKETCH_FLOAT_SUM : SKETCH_SUM;
+    case OPERATOR_PROD:
+        return SKETCH_PRODUCT;
     case OPERATOR_MAX:
     case OPERATOR_MIN:
+    case OPERATOR_MAXLOC:
+    case OPERATOR_MINLOC:
         return SKETCH_MAX;
     case OPERATOR_LAND:
     case OPERATOR_LOR:
@@ -37,18 +45,30 @@ static enum sketch_method method_for(enum operator operator, bool is_float) {
     }
 }
 
+static bool applies_to(enum operator operator, enum shape shape) {
+    if (operator== OPERATOR_MAXLOC || operator== OPERATOR_MINLOC)
+        return shape == SHAPE_TWIN || shape == SHAPE_WITH_INT;
+    bool is_arithmetic = operator== OPERATOR_SUM || operator== OPERATOR_PROD;
+    return shape == SHAPE_SCALAR || (shape == SHAPE_COMPLEX && is_arithmetic);
+}
+
 struct sketch_kind reduction_kind(const struct layout *type, enum operator operator) {
     const struct element *element = type ? type->element : NULL;
-    if (!element)
+    if (!element || !applies_to(operator, element->shape))
         return (struct sketch_kind){SKETCH_NONE};
     bool is_float = element->class == CLASS_FLOAT;
-    bool is_complex_sum = element->shape == SHAPE_COMPLEX && operator== OPERATOR_SUM;
+    int size = element->shape == SHAPE_SCALAR     ? type->unit
+               : element->shape == SHAPE_WITH_INT ? type->unit - 4
+                                                  : type->unit / 2;
     struct sketch_kind kind = {
         .method = method_for(operator, is_float),
-        .size = is_complex_sum ? type->unit / 2 : type->unit,
+        .size = size,
+        .second_size = operator== OPERATOR_SUM ? 0 : type->unit - size,
+        .second_is_float = is_float && element->shape != SHAPE_WITH_INT,
         .is_float = is_float,
         .takes_truths = operator== OPERATOR_LAND || operator== OPERATOR_LOR || operator== OPERATOR_LXOR,
-        .complements = operator== OPERATOR_MIN || operator== OPERATOR_LAND || operator== OPERATOR_BAND,
+        .complements = operator== OPERATOR_MIN || operator== OPERATOR_MINLOC || operator== OPERATOR_LAND ||
+        operator== OPERATOR_BAND,
     };
     /* Libraries accept characters and bytes as an extension, and disagree on their sign. */
     bool has_no_sign = element->class == CLASS_TEXT || element->class == CLASS_BYTES;
@@ -56,7 +76,7 @@ struct sketch_kind reduction_kind(const struct layout *type, enum operator opera
     bool is_integer = element->class == CLASS_SIGNED || element->class == CLASS_UNSIGNED ||
                       element->class == CLASS_LOGICAL || (has_no_sign && kind.method != SKETCH_MAX);
     bool fits_a_word = kind.size <= 8 && (is_float ? kind.size >= 4 : is_integer);
-    if (!fits_a_word || (element->shape != SHAPE_SCALAR && !is_complex_sum))
+    if (!fits_a_word)
         kind.method = SKETCH_NONE;
     return kind;
 }
@@ -103,9 +123,18 @@ static struct share share_of(const struct buffer *buffer, int64_t index) {
     return (struct share){index, starts[index] * item, (starts[index + 1] - starts[index]) * item};
 }
 
+static void write_sample(const struct buffer *buffer, int64_t offset, int64_t length, unsigned marks) {
+    struct journal_snapshot sample = observe_snapshot_of(buffer, PART_SAMPLE, marks);
+    sample.offset = offset;
+    sample.length = length;
+    if (pack_digest(&buffer->first, offset, length, 0, TRUST_IN_USE, &sample.digest) &&
+        evidence_keep(&sample, &buffer->first, offset, TRUST_IN_USE, BUDGET_SAMPLES))
+        evidence_write(&sample);
+}
+
 /* Keeps a few consecutive elements of a share. All ranks have the same seed, and so choose the same
  * elements. */
-static void write_sample(const struct buffer *buffer, struct share share, unsigned marks) {
+static void sample_share(const struct buffer *buffer, struct share share, unsigned marks) {
     const struct sampling *sampling = &buffer->sampling;
     int64_t unit = buffer->first.type->unit, elements = share.length / unit;
     uint64_t spacing = (sampling->share_count + MAX_SAMPLED_SHARES - 1) / MAX_SAMPLED_SHARES;
@@ -115,29 +144,37 @@ static void write_sample(const struct buffer *buffer, struct share share, unsign
     /* The start may fall outside the share and is then clamped, so that the first and last elements are
      * sampled often enough. */
     int64_t first = (int64_t)(digest_mix(sampling->seed) % (elements + count - 1)) - (count - 1);
-    struct journal_snapshot sample = observe_snapshot_of(buffer, PART_SAMPLE, marks);
-    sample.offset = share.start + MIN(MAX(first, 0), elements - count) * unit;
-    sample.length = count * unit;
-    if (pack_digest(&buffer->first, sample.offset, sample.length, 0, TRUST_IN_USE, &sample.digest) &&
-        evidence_keep(&sample, &buffer->first, sample.offset, TRUST_IN_USE, BUDGET_SAMPLES))
-        evidence_write(&sample);
+    write_sample(buffer, share.start + MIN(MAX(first, 0), elements - count) * unit, count * unit, marks);
 }
 
 static void add_to_sketch(void *sketch, const void *bytes, int64_t length) {
     sketch_add_to_reduction(sketch, bytes, length);
 }
 
-/* Returns into how many sketch segments a share is divided. All ranks get the same number, since they
- * agree on the size of an operand. */
+/* A piece of PACK_PIECE bytes may end within a pair, so such numbers are read in shorter steps. */
+static bool sketch_share(const struct buffer *buffer, struct share share, struct reduction_sketch *sketch) {
+    int64_t spare = PACK_PIECE % sketch_stride(sketch->kind),
+            step = spare ? PACK_PIECE - spare : share.length;
+    for (int64_t done = 0; done < share.length; done += step)
+        if (!pack_read(&buffer->first, share.start + done, MIN(share.length - done, step), TRUST_IN_USE,
+                       add_to_sketch, sketch))
+            return false;
+    return true;
+}
+
+/* All ranks agree on the size of an operand, so what follows from it is the same on each. */
+static int64_t operand_size(const struct buffer *buffer) {
+    return buffer->sampling.share_count ? buffer->sampling.items * buffer->first.type->size : buffer->size;
+}
+
 static int64_t segments_of_a_share(const struct buffer *buffer) {
-    const struct sampling *sampling = &buffer->sampling;
-    int64_t operand = sampling->share_count ? sampling->items * buffer->first.type->size : buffer->size;
-    return MAX(MIN(operand / BYTES_PER_SEGMENT, MAX_SEGMENTS) / MAX(sampling->share_count, 1), 1);
+    int64_t in_all = MIN(operand_size(buffer) / BYTES_PER_SEGMENT, MAX_SEGMENTS);
+    return MAX(in_all / MAX(buffer->sampling.share_count, 1), 1);
 }
 
 static void write_sketch(const struct buffer *buffer, struct sketch_kind kind, unsigned marks) {
     int64_t segments = segments_of_a_share(buffer), count = segments * shares_in(buffer);
-    int64_t equal_size = buffer->sampling.operand ? (buffer->size / kind.size + 7) / 8 : 0;
+    int64_t equal_size = buffer->sampling.operand ? (buffer->size / sketch_stride(kind) + 7) / 8 : 0;
     struct sketch_segment *all = cached_calloc(count * sizeof *all + equal_size, 1);
     struct reduction_sketch sketch = {.kind = kind,
                                       .seed = digest_mix(buffer->sampling.seed) % 256,
@@ -148,9 +185,9 @@ static void write_sketch(const struct buffer *buffer, struct sketch_kind kind, u
         struct share share = share_of(buffer, i);
         sketch.segments = all + i * segments;
         sketch.added = 0;
-        for (sketch.per_segment = 1; sketch.per_segment * segments * kind.size < share.length;)
+        for (sketch.per_segment = 1; sketch.per_segment * segments * sketch_stride(kind) < share.length;)
             sketch.per_segment *= 2;
-        readable = pack_read(&buffer->first, share.start, share.length, TRUST_IN_USE, add_to_sketch, &sketch);
+        readable = sketch_share(buffer, share, &sketch);
     }
     struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_REDUCTION, marks);
     snapshot.offset = sketch.seed;
@@ -163,19 +200,36 @@ static void write_sketch(const struct buffer *buffer, struct sketch_kind kind, u
     cached_free(all);
 }
 
+/* Whether every rank can compare the result with its own operand, as in an all-reduce. The buffer is one of
+ * a transfer's, which are indexed by side. */
+static bool all_ranks_compare(const struct buffer *buffer) {
+    const struct buffer *destination = buffer - buffer->side + SIDE_RECV;
+    return destination->sampling.includes_own_operand && !destination->sampling.has_one_receiver;
+}
+
+/* Whether the sketches are sure to show a wrong element. A product's are not, since a zero hides the other
+ * factors. Nor are those of an "or", whose result need not be any rank's operand. */
+static bool is_complete(const struct buffer *buffer, enum sketch_method method) {
+    if (method == SKETCH_MAX)
+        return all_ranks_compare(buffer);
+    return method == SKETCH_FLOAT_SUM || method == SKETCH_SUM || method == SKETCH_XOR;
+}
+
 void reduction_write_evidence(const struct buffer *buffer, unsigned marks) {
     if (buffer->first.type->unit <= 0 || recorder.level < LEVEL_AUTO)
         return;
-    for (int64_t i = 0; i < shares_in(buffer); i++)
-        write_sample(buffer, share_of(buffer, i), marks);
     struct sketch_kind kind = reduction_kind(buffer->first.type, buffer->operator);
+    int64_t longest_whole = MAX(SAMPLED_WHOLE, buffer->sampling.share_count * SAMPLED_WHOLE_PER_SHARE);
+    if (!is_complete(buffer, kind.method) && operand_size(buffer) <= longest_whole)
+        return write_sample(buffer, 0, buffer->size, marks);
+    for (int64_t i = 0; i < shares_in(buffer); i++)
+        sample_share(buffer, share_of(buffer, i), marks);
     if (kind.method == SKETCH_NONE || !can_be_sketched(buffer))
         return;
     write_sketch(buffer, kind, marks);
-    /* If only one rank gets the result, the others cannot compare it with their operands. The checker then
-     * does so, from checksums. */
-    bool needs_checksums = buffer->sampling.has_one_receiver && kind.method == SKETCH_MAX &&
-                           !kind.takes_truths && kind.size >= SKETCH_WORD;
+    /* If the ranks cannot compare the result with their operands, the checker does so, from checksums. */
+    bool needs_checksums = kind.method == SKETCH_MAX && !all_ranks_compare(buffer) && !kind.takes_truths &&
+                           kind.size >= SKETCH_WORD;
     if (needs_checksums && evidence_afford_sketch(sketch_checksums_size(buffer->size), false))
         access_write_checksums(buffer, 0, buffer->size, marks);
 }

@@ -126,17 +126,21 @@ INLINED void add_bound(const struct batch *batch, bool is_or, const uint64_t *nu
     batch->words[0] = bound;
 }
 
-/* Notes which numbers of a result equal this rank's operand, and the first that the operand exceeds. */
+/* Notes which numbers of a result equal this rank's operand, and the first that the operand exceeds. The
+ * indexes are NULL unless the numbers are pairs. */
 INLINED void compare_with_operand(const struct reduction_sketch *sketch, const struct batch *batch,
-                                  const uint64_t *results) {
-    uint64_t operands[BATCH];
+                                  const uint64_t *operands, const uint64_t *results,
+                                  const uint64_t *operand_indexes, const uint64_t *result_indexes) {
     int64_t count = batch->count, first = sketch->added;
-    widen(sketch->kind, sketch->operand + first * sketch->kind.size, count, operands);
     unsigned char is_equal[8 + BATCH + 8] = {0}, exceeds[BATCH];
     bool is_or = sketch->kind.method == SKETCH_OR;
     for (int64_t i = 0; i < count; i++) {
         is_equal[first % 8 + i] = operands[i] == results[i];
         exceeds[i] = is_or ? (operands[i] & ~results[i]) != 0 : operands[i] > results[i];
+    }
+    for (int64_t i = 0; result_indexes && i < count; i++) {
+        exceeds[i] |= is_equal[first % 8 + i] & (operand_indexes[i] > result_indexes[i]);
+        is_equal[first % 8 + i] &= operand_indexes[i] == result_indexes[i];
     }
     /* The product gathers the lowest bits of eight bytes in its highest byte. */
     for (int64_t i = 0; i < first % 8 + count; i += 8)
@@ -146,10 +150,93 @@ INLINED void compare_with_operand(const struct reduction_sketch *sketch, const s
         batch->words[2] = first + (exceeding - exceeds) + 1;
 }
 
+/* Widens one part of each pair. Each size has a loop of its own, since a memcpy of a size that is not
+ * constant is a call. */
+INLINED uint64_t widen_part(struct sketch_kind kind, const unsigned char *bytes, int64_t count, int stride,
+                            uint64_t *numbers) {
+    unsigned char parts[BATCH * sizeof(uint64_t)];
+    for (int64_t i = 0; kind.size == 2 && i < count; i++)
+        memcpy(parts + 2 * i, bytes + i * stride, 2);
+    for (int64_t i = 0; kind.size == 4 && i < count; i++)
+        memcpy(parts + 4 * i, bytes + i * stride, 4);
+    for (int64_t i = 0; kind.size == 8 && i < count; i++)
+        memcpy(parts + 8 * i, bytes + i * stride, 8);
+    return widen(kind, parts, count, numbers);
+}
+
+/* Pairs as words. The greater word of an index is the one that wins a tie. */
+struct pairs {
+    uint64_t values[BATCH], indexes[BATCH];
+};
+
+INLINED uint64_t widen_pairs(struct sketch_kind kind, const unsigned char *bytes, int64_t count,
+                             struct pairs *pairs) {
+    struct sketch_kind index = {SKETCH_MAX, kind.second_size, .is_float = kind.second_is_float,
+                                .is_signed = !kind.second_is_float, .complements = true};
+    return widen_part(kind, bytes, count, sketch_stride(kind), pairs->values) |
+           widen_part(index, bytes + kind.size, count, sketch_stride(kind), pairs->indexes);
+}
+
+INLINED void add_pairs(const struct reduction_sketch *sketch, const struct batch *batch) {
+    struct pairs pairs, operand;
+    batch->words[1] |= widen_pairs(sketch->kind, batch->bytes, batch->count, &pairs);
+    add_bound(batch, false, pairs.values);
+    if (!sketch->operand)
+        return;
+    widen_pairs(sketch->kind, sketch->operand + sketch->added * sketch_stride(sketch->kind), batch->count,
+                &operand);
+    compare_with_operand(sketch, batch, operand.values, pairs.values, operand.indexes, pairs.indexes);
+}
+
+/* Returns the numbers as doubles. A complex one takes two. */
+INLINED const unaligned_double *as_factors(const struct batch *batch, struct sketch_kind kind, double *room) {
+    if (kind.is_float)
+        return as_doubles(batch->bytes, batch->count * sketch_stride(kind) / kind.size, kind.size, room);
+    uint64_t numbers[BATCH];
+    widen(kind, batch->bytes, batch->count, numbers);
+    for (int64_t i = 0; i < batch->count; i++)
+        room[i] = kind.is_signed ? (double)(int64_t)numbers[i] : (double)numbers[i];
+    return room;
+}
+
+/* Multiplies by each number or, if its key is odd, by its inverse, so that misplaced numbers show. The
+ * exponent is kept apart, so that the product neither overflows nor underflows. */
+INLINED void add_product(const struct batch *batch, struct sketch_kind kind) {
+    enum { BIAS = 1023, LARGEST_EXPONENT = 256 };
+    double room[2 * BATCH], reals[BATCH], imaginaries[BATCH];
+    const unaligned_double *parts = as_factors(batch, kind, room);
+    uint64_t reach = batch->words[2];
+    for (int64_t i = 0; i < batch->count; i++) {
+        double x = kind.second_size ? parts[2 * i] : parts[i], y = kind.second_size ? parts[2 * i + 1] : 0;
+        double square = x * x + y * y, inverse = 1 / square;
+        uint64_t farther = bits_of(square > inverse ? square : inverse) & ~SIGN_BIT;
+        reach = farther > reach ? farther : reach;
+        reals[i] = x * (batch->keys[i] & 1 ? inverse : 1);
+        imaginaries[i] = y * (batch->keys[i] & 1 ? -inverse : 1);
+    }
+    double real = batch->words[2] ? double_of(batch->words[0]) : 1, imaginary = double_of(batch->words[1]);
+    uint32_t exponent = batch->words[2];
+    for (int64_t i = 0; i < batch->count; i++) {
+        double next = real * reals[i] - imaginary * imaginaries[i];
+        imaginary = real * imaginaries[i] + imaginary * reals[i];
+        real = next;
+        int64_t excess = (int64_t)(bits_of(__builtin_fabs(real) + __builtin_fabs(imaginary)) >> 52) - BIAS;
+        if (__builtin_expect(excess < -LARGEST_EXPONENT || excess > LARGEST_EXPONENT, false)) {
+            double scale = double_of((uint64_t)(BIAS - excess) << 52);
+            real *= scale;
+            imaginary *= scale;
+            exponent += excess;
+        }
+    }
+    batch->words[0] = bits_of(real);
+    batch->words[1] = bits_of(imaginary);
+    batch->words[2] = reach >> 32 << 32 | exponent;
+}
+
 INLINED void add_batch(const struct reduction_sketch *sketch, const struct batch *batch) {
     if (sketch->kind.method == SKETCH_FLOAT_SUM)
         return add_float_sum(batch, sketch->kind.size);
-    uint64_t numbers[BATCH];
+    uint64_t numbers[BATCH], operands[BATCH];
     uint64_t special_values = widen(sketch->kind, batch->bytes, batch->count, numbers);
     if (sketch->kind.method == SKETCH_SUM)
         return add_sum(batch, sketch->kind, numbers);
@@ -157,24 +244,35 @@ INLINED void add_batch(const struct reduction_sketch *sketch, const struct batch
         return add_xor(batch, numbers);
     add_bound(batch, sketch->kind.method == SKETCH_OR, numbers);
     batch->words[1] |= special_values;
-    if (sketch->operand)
-        compare_with_operand(sketch, batch, numbers);
+    if (!sketch->operand)
+        return;
+    widen(sketch->kind, sketch->operand + sketch->added * sketch->kind.size, batch->count, operands);
+    compare_with_operand(sketch, batch, operands, numbers, NULL, NULL);
 }
 
+/* Products and pairs are rare, and take twice the stack, so they have functions of their own. */
 DEFINE_VECTORIZED(add_batch, (const struct reduction_sketch *sketch, const struct batch *batch),
                   (sketch, batch))
+DEFINE_VECTORIZED(add_pairs, (const struct reduction_sketch *sketch, const struct batch *batch),
+                  (sketch, batch))
+DEFINE_VECTORIZED(add_product, (const struct batch *batch, struct sketch_kind kind), (batch, kind))
 
 void sketch_add_to_reduction(struct reduction_sketch *sketch, const void *bytes, size_t length) {
     uint64_t float_state = float_state_enter(false);
     struct batch batch = {.bytes = bytes};
-    for (int64_t left = length / sketch->kind.size; left > 0; left -= batch.count) {
+    for (int64_t left = length / sketch_stride(sketch->kind); left > 0; left -= batch.count) {
         batch.count = sketch->per_segment - sketch->added % sketch->per_segment;
         batch.count = batch.count < left ? batch.count : left;
         batch.count = batch.count < BATCH ? batch.count : BATCH;
         batch.keys = sketch_keys + (sketch->seed + sketch->added) % SKETCH_KEYS;
         batch.words = sketch->segments[sketch->added / sketch->per_segment].words;
-        add_batch_vectorized(sketch, &batch);
-        batch.bytes += batch.count * sketch->kind.size;
+        if (sketch->kind.method == SKETCH_PRODUCT)
+            add_product_vectorized(&batch, sketch->kind);
+        else if (sketch->kind.second_size)
+            add_pairs_vectorized(sketch, &batch);
+        else
+            add_batch_vectorized(sketch, &batch);
+        batch.bytes += batch.count * sketch_stride(sketch->kind);
         sketch->added += batch.count;
     }
     float_state_leave(float_state);

@@ -12,12 +12,13 @@ import (
 
 // kind is a struct sketch_kind.
 type kind struct {
-	method, size                                int
-	isFloat, isSigned, takesTruths, complements bool
+	method, size, secondSize                                   int
+	isFloat, isSigned, takesTruths, complements, secondIsFloat bool
 }
 
 func (k kind) inC() C.struct_sketch_kind {
-	return C.struct_sketch_kind{uint32(k.method), C.int(k.size), C.bool(k.isFloat), C.bool(k.isSigned), C.bool(k.takesTruths), C.bool(k.complements)}
+	return C.struct_sketch_kind{method: uint32(k.method), size: C.int(k.size), second_size: C.int(k.secondSize), is_float: C.bool(k.isFloat),
+		is_signed: C.bool(k.isSigned), takes_truths: C.bool(k.takesTruths), complements: C.bool(k.complements), second_is_float: C.bool(k.secondIsFloat)}
 }
 
 func start(data []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }
@@ -28,7 +29,7 @@ func bytesOf[T any](value *T) []byte {
 
 // ofReduction passes the data on in two pieces, the first of so many bytes.
 func ofReduction(k kind, data, operand []byte, seed, perSegment int64, segmentCount, piece int) (segments, equal []byte) {
-	segments, equal = make([]byte, segmentCount*C.sizeof_struct_sketch_segment), make([]byte, (len(data)/k.size+7)/8)
+	segments, equal = make([]byte, segmentCount*C.sizeof_struct_sketch_segment), make([]byte, (len(data)/(k.size+k.secondSize)+7)/8)
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	for _, slice := range [][]byte{segments, equal, operand} {

@@ -10,16 +10,27 @@
 
 /* Sketches of reductions. */
 
-enum sketch_method { SKETCH_NONE, SKETCH_FLOAT_SUM, SKETCH_SUM, SKETCH_XOR, SKETCH_MAX, SKETCH_OR };
+enum sketch_method {
+    SKETCH_NONE,
+    SKETCH_FLOAT_SUM,
+    SKETCH_SUM,
+    SKETCH_XOR,
+    SKETCH_MAX,
+    SKETCH_OR,
+    SKETCH_PRODUCT
+};
 
 /* How to sketch one type under one operator. With `complements`, numbers are inverted first, which turns a
  * minimum into a maximum and an "and" into an "or". With `takes_truths`, each counts as 0 or 1, for the
- * logical operators. */
+ * logical operators. A number may have a second part: the index of a pair, or the imaginary part of a
+ * factor. A complex sum has none, since its parts are added apart. */
 struct sketch_kind {
     enum sketch_method method;
-    int size; /* of a number: 1, 2, 4 or 8 bytes */
-    bool is_float, is_signed, takes_truths, complements;
+    int size, second_size; /* of a number's parts: 1, 2, 4 or 8 bytes, or 0 if it has no second */
+    bool is_float, is_signed, takes_truths, complements, second_is_float;
 };
+
+static inline int sketch_stride(struct sketch_kind kind) { return kind.size + kind.second_size; }
 
 /* The sketch of one range of numbers. Its words depend on the method:
  * - SKETCH_FLOAT_SUM: the weighted sum, the sum of its terms' magnitudes, and the lowest set bit of any
@@ -28,7 +39,10 @@ struct sketch_kind {
  *   instead.
  * - SKETCH_XOR: the plain xor, and two under pseudo-random masks.
  * - SKETCH_MAX and SKETCH_OR: the maximum or the "or", flags for special floats, and one more than the
- *   index of the first result that this rank's operand exceeds. */
+ *   index of the first result that this rank's operand exceeds.
+ * - SKETCH_PRODUCT: a product of the numbers and their inverses, as a real and an imaginary part; and the
+ *   power of two that scales it, below the high half of the greatest squared magnitude of any number or its
+ *   inverse. */
 struct sketch_segment {
     uint64_t words[3];
 };

@@ -18,7 +18,9 @@ const SegmentSize = 24
 //   - Sum: the plain sum and two weighted sums. For narrow integers, the last is the largest magnitude instead.
 //   - Xor: the plain xor and two masked ones.
 //   - Max and Or: the maximum or the "or" of all numbers; the flags for special values among them; and, in a result, 1
-//     plus the index of the first number that this rank's operand exceeds, or 0.
+//     plus the index of the first number that this rank's operand exceeds, or 0. Of pairs, the maximum is that of
+//     their values.
+//   - Product: see product.
 type Segment [3]uint64
 
 // Reduction is the sketch of an operand or a result.
@@ -58,12 +60,13 @@ func (k Kind) OfReduction(data, operand []byte, seed int64, segments int) Reduct
 		if !compares {
 			continue
 		}
-		result, _ := k.widen(data[i*k.Size:][:k.Size])
-		own, _ := k.widen(operand[i*k.Size:][:k.Size])
-		if own == result {
+		result, resultIndex, _ := k.widenParts(data[i*k.Size:][:k.Size])
+		own, ownIndex, _ := k.widenParts(operand[i*k.Size:][:k.Size])
+		if own == result && ownIndex == resultIndex {
 			r.Equal[i/8] |= 1 << (i % 8)
 		}
-		if k.bound(own, result) != result && s[2] == 0 {
+		exceeds := k.bound(own, result) != result || own == result && ownIndex > resultIndex
+		if exceeds && s[2] == 0 {
 			s[2] = uint64(i + 1)
 		}
 	}
@@ -105,6 +108,18 @@ func (k Kind) widen(data []byte) (number, specialValues uint64) {
 	return number, specialValues
 }
 
+// widenParts is widen for a number that may be a pair. The greater word of an index is the one that wins a tie.
+func (k Kind) widenParts(data []byte) (number, index, specialValues uint64) {
+	k.Size -= k.secondSize
+	number, specialValues = k.widen(data[:k.Size])
+	if k.secondSize == 0 {
+		return number, 0, specialValues
+	}
+	ofIndex := Kind{Method: Max, Size: k.secondSize, isFloat: k.secondIsFloat, isSigned: !k.secondIsFloat, complements: true, floats: k.floats}
+	index, inIndex := ofIndex.widen(data[k.Size:])
+	return number, index, specialValues | inIndex
+}
+
 func (k Kind) bound(a, b uint64) uint64 {
 	if k.Method == Or {
 		return a | b
@@ -119,7 +134,11 @@ func (k Kind) add(s *Segment, data []byte, key uint64) {
 		k.Merge(s, Segment{math.Float64bits(term), math.Float64bits(math.Abs(term)), lowBitCodeOf(value)})
 		return
 	}
-	number, specialValues := k.widen(data)
+	if k.Method == Product {
+		*s = productOf(*s).including(k.readFactor(data), key&1 != 0).segment()
+		return
+	}
+	number, _, specialValues := k.widenParts(data)
 	one := Segment{number, specialValues}
 	switch {
 	case k.Method == Sum && k.isNarrow():
@@ -157,6 +176,8 @@ func (k Kind) Merge(total *Segment, s Segment) {
 		sum := floatSumOf(total[0], total[1])
 		sum.add(floatSumOf(s[0], s[1]))
 		*total = Segment{math.Float64bits(sum.sum), math.Float64bits(sum.magnitude), max(total[2], s[2])}
+	case Product:
+		*total = productOf(*total).times(productOf(s)).segment()
 	case Sum:
 		*total = Segment{total[0] + s[0], total[1] + s[1], total[2] + s[2]}
 	case Xor:
@@ -187,6 +208,8 @@ func (k Kind) Judge(got, total Segment, numbers, terms int64) Verdict {
 		if verdict != Right || !hasForeignLowBit {
 			return verdict
 		}
+	case Product:
+		return k.judgeProduct(productOf(got), productOf(total), numbers, terms)
 	case Sum:
 		isRight = k.bits(got[0]-total[0]) == 0 && k.bits(got[1]-total[1]) == 0 && (k.isNarrow() || k.bits(got[2]-total[2]) == 0)
 		if !isRight && k.isNarrow() && total[2] > k.highest() {
@@ -216,6 +239,9 @@ func (k Kind) highest() uint64 {
 // HasOneResult reports whether, for one order of evaluation, all ranks must get the same result from operands with this
 // total. That is not so with signed zeros or NaNs, where a maximum may depend on which operand is a rank's own.
 func (k Kind) HasOneResult(total Segment) bool {
+	if k.Method == Product {
+		return !math.IsNaN(productOf(total).reach)
+	}
 	return k.Judge(total, total, 1, 1) == Right && (k.Method != Max || total[1] == 0)
 }
 
@@ -228,8 +254,13 @@ func (k Kind) Exceeded(got Segment) (index int64, found bool) {
 // Excess returns the sum of the integers in a result's segment, minus what that sum should be.
 func (k Kind) Excess(got, total Segment) int64 { return k.signExtended(got[0] - total[0]) }
 
-// SelectsWords reports whether each number of a result is a copy of some operand's, and is large enough to have
-// Checksums of its own.
+// SelectsWords reports whether each number of a result is a copy of some operand's, and has Checksums of its own.
 func (k Kind) SelectsWords() bool {
-	return k.Method == Max && !k.isLogical && k.Size >= ChecksummedWord
+	return k.Method == Max && !k.isLogical && k.Size%ChecksummedWord == 0
+}
+
+// MayMixPairs reports whether a right result may have one operand's value with another's index, and so the bits of
+// neither. It may if zeros of both signs tie.
+func (k Kind) MayMixPairs(total Segment) bool {
+	return k.Method == Max && k.secondSize > 0 && total[1]&hasNegativeZero != 0
 }

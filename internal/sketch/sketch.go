@@ -50,13 +50,17 @@ const (
 	Xor
 	Max
 	Or
+	Product
 )
 
 // Kind is how the numbers of one type are sketched for one operator. A minimum is sketched as the maximum of the
 // complements, and an "and" as the "or" of the complements. A logical operator first reduces each number to 0 or 1.
 type Kind struct {
 	Method Method
-	Size   int64 // of a number; a complex element has two
+	Size   int64 // of a number; an element of a complex sum has two
+	// secondSize is how much of a number is its second part: the index of a pair, or the imaginary part of a factor.
+	secondSize    int64
+	secondIsFloat bool
 
 	isFloat, isSigned, isLogical, complements bool
 	floats                                    arith.Floats // the format, if isFloat is set
@@ -66,6 +70,7 @@ type Kind struct {
 var methods = map[schema.Operator]Method{
 	schema.OperatorSum: Sum, schema.OperatorMax: Max, schema.OperatorMin: Max, schema.OperatorLand: Max, schema.OperatorLor: Max,
 	schema.OperatorBand: Or, schema.OperatorBor: Or, schema.OperatorBxor: Xor, schema.OperatorLxor: Xor,
+	schema.OperatorMaxloc: Max, schema.OperatorMinloc: Max, schema.OperatorProd: Product,
 }
 
 // KindOf returns the kind for an element, which may be nil, and an operator. Its Method is None if they have no sketch.
@@ -79,22 +84,33 @@ func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 		k.Method = Sum
 	}
 	k.isLogical = arith.IsLogical(operator)
-	k.complements = operator == schema.OperatorMin || operator == schema.OperatorLand || operator == schema.OperatorBand
+	k.complements = operator == schema.OperatorMin || operator == schema.OperatorMinloc || operator == schema.OperatorLand || operator == schema.OperatorBand
 	k.isSigned = !k.isFloat && element.Class != schema.ClassUnsigned && !k.isLogical
-	hasShape := element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && operator == schema.OperatorSum
 	fitsAWord := k.Size <= 8 && k.Size&(k.Size-1) == 0
-	if !hasShape || !fitsAWord || !k.supports(element.Class) {
+	if !appliesTo(operator, element.Shape) || !fitsAWord || !k.supports(element.Class) {
 		return Kind{}
 	}
 	if k.isFloat && k.Method == Sum {
 		k.Method = FloatSum
 	}
+	if k.Method == Max || k.Method == Product {
+		k.Size, k.secondSize = element.Size, element.Size-k.Size
+		k.secondIsFloat = k.isFloat && element.Shape != schema.ShapeWithInt
+	}
 	return k
+}
+
+func appliesTo(operator schema.Operator, shape schema.Shape) bool {
+	if operator == schema.OperatorMaxloc || operator == schema.OperatorMinloc {
+		return shape == schema.ShapeTwin || shape == schema.ShapeWithInt
+	}
+	isArithmetic := operator == schema.OperatorSum || operator == schema.OperatorProd
+	return shape == schema.ShapeScalar || shape == schema.ShapeComplex && isArithmetic
 }
 
 func (k Kind) supports(class schema.Class) bool {
 	if k.isFloat {
-		return k.Method == Sum || k.Method == Max && k.Size >= 4 && !k.isLogical
+		return k.Method == Sum || (k.Method == Max || k.Method == Product) && k.Size >= 4 && !k.isLogical
 	}
 	switch class {
 	case schema.ClassSigned, schema.ClassUnsigned, schema.ClassLogical:
@@ -134,8 +150,12 @@ func (k Kind) roundoff(numbers, terms int64) float64 {
 }
 
 // Sharpness returns the smallest error in a single number that a floating-point sketch is sure to detect, relative to
-// the typical magnitude of a term. The sketch covers numbers values, each a sum of terms operands.
+// the typical magnitude of a term. The sketch covers numbers values, each a sum of terms operands. For a product, the
+// error is relative to the right number.
 func (k Kind) Sharpness(numbers, terms int64) float64 {
+	if k.Method == Product {
+		return math.Expm1(3 * k.productRoundoff(numbers, terms))
+	}
 	return 2 * k.roundoff(numbers, terms) * float64(numbers*terms) / leastWeight
 }
 
@@ -145,7 +165,7 @@ type Verdict int
 // The verdicts, from best to worst.
 const (
 	Right      Verdict = iota
-	Undecided          // an operand is not finite, or a sum may have overflowed
+	Undecided          // an operand is not finite, a factor is zero, or a result may have overflowed
 	Overflowed         // a sum of narrow integers differs from the wrapped sum, but may have saturated
 	Wrong
 )

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
@@ -96,6 +97,74 @@ func TestPackedChecksumsUnpackToThoseOfTheirWords(t *testing.T) {
 			if !bytes.Equal(packed.AppendTo(nil, int64(start), int64(end-start)), AppendChecksums(nil, data[start:end])) {
 				t.Fatalf("those of bytes %d to %d differ", start, end)
 			}
+		}
+	}
+}
+
+// judgeProduct multiplies the operands in their own type, lets damage change the result, and judges it by sketches.
+func judgeProduct[T int32 | float32 | float64 | complex64](class schema.Class, shape schema.Shape, operands [][]T, damage func([]T)) Verdict {
+	kind := KindOf(&datatype.Element{Element: schema.Element{Class: class, Shape: shape}, Size: int64(binary.Size(operands[0][0]))}, schema.OperatorProd)
+	sketchOf := func(values []T) Segment {
+		data, _ := binary.Append(nil, binary.LittleEndian, values)
+		return kind.OfReduction(data, nil, 7, 1).Segments[0]
+	}
+	var total Segment
+	result := slices.Repeat([]T{1}, len(operands[0]))
+	for _, operand := range operands {
+		kind.Merge(&total, sketchOf(operand))
+		for i := range result {
+			result[i] *= operand[i]
+		}
+	}
+	damage(result)
+	return kind.Judge(sketchOf(result), total, int64(len(result)), int64(len(operands)))
+}
+
+func requireSharpProduct[T int32 | float32 | float64 | complex64](t *testing.T, class schema.Class, shape schema.Shape, factor func() T, worsen func(T) T) {
+	for terms := 2; terms < 9; terms++ {
+		operands := make([][]T, terms)
+		for i := range terms * 256 {
+			operands[i%terms] = append(operands[i%terms], factor())
+		}
+		for name, c := range map[string]struct {
+			damage func([]T)
+			want   Verdict
+		}{
+			"none":          {func([]T) {}, Right},
+			"a small error": {func(result []T) { result[terms] = worsen(result[terms]) }, Wrong},
+			"a sign":        {func(result []T) { result[terms] *= -1 }, Wrong},
+			"a zero":        {func(result []T) { result[terms] = 0 }, Wrong},
+			"a reversal":    {slices.Reverse[[]T], Wrong},
+		} {
+			if got := judgeProduct(class, shape, operands, c.damage); got != c.want {
+				t.Errorf("%d terms of %T with %s: got verdict %d, want %d", terms, factor(), name, got, c.want)
+			}
+		}
+	}
+}
+
+func TestAProductPassesUnlessANumberIsWrong(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	factor := func(spread int) float64 {
+		return math.Ldexp(math.Copysign(1+random.Float64(), random.NormFloat64()), random.IntN(2*spread)-spread)
+	}
+	requireSharpProduct(t, schema.ClassSigned, schema.ShapeScalar, func() int32 { return int32(3 * factor(1)) }, func(x int32) int32 { return x + 1 })
+	requireSharpProduct(t, schema.ClassFloat, schema.ShapeScalar, func() float32 { return float32(factor(10)) }, func(x float32) float32 { return x * 1.001 })
+	requireSharpProduct(t, schema.ClassFloat, schema.ShapeScalar, func() float64 { return factor(50) }, func(x float64) float64 { return x * (1 + 1e-10) })
+	requireSharpProduct(t, schema.ClassFloat, schema.ShapeComplex, func() complex64 { return complex64(complex(factor(10), factor(10))) },
+		func(x complex64) complex64 { return x * (1 + 0.002i) })
+}
+
+func TestAProductThatMayLeaveItsRangeIsUndecided(t *testing.T) {
+	for _, odd := range []float64{0, math.NaN(), math.Inf(-1), 1e20, 1e-20, 1e-42} {
+		operand := []float32{3, float32(odd), 5}
+		if got := judgeProduct(schema.ClassFloat, schema.ShapeScalar, [][]float32{operand, operand}, func([]float32) {}); got != Undecided {
+			t.Errorf("with %g, got verdict %d", odd, got)
+		}
+	}
+	for factor, want := range map[int32]Verdict{0: Undecided, 46000: Right, -46341: Undecided, math.MinInt32: Undecided} {
+		if got := judgeProduct(schema.ClassSigned, schema.ShapeScalar, [][]int32{{3, factor}, {5, factor}}, func([]int32) {}); got != want {
+			t.Errorf("with %d, got verdict %d, want %d", factor, got, want)
 		}
 	}
 }

@@ -158,6 +158,34 @@ SCENARIO(long_vector) {
         expect_equal("sums", got, want, LONG_COUNT);
 }
 
+/* No sketch is sure to show a wrong element of these, so they must be kept. */
+SCENARIO(short_vectors) {
+    enum { SHORT_COUNT = 300, SHARE = 40 };
+    int mine[SHORT_COUNT], got[SHORT_COUNT];
+    fill(mine, SHORT_COUNT, rank);
+    MPI_Reduce(mine, got, SHORT_COUNT, MPI_INT, MPI_MAX, 0, WORLD);
+    MPI_Scan(mine, got, SHORT_COUNT, MPI_INT, MPI_MIN, WORLD);
+    MPI_Reduce_scatter_block(mine, got, SHARE, MPI_INT, MPI_MAX, WORLD);
+    MPI_Allreduce(mine, got, SHORT_COUNT, MPI_INT, MPI_BOR, WORLD);
+}
+
+/* The values tie often, and the pairs take more than one piece to pack. */
+SCENARIO(long_locations_and_products) {
+    enum { PAIRS = 6000 };
+    static struct {
+        double value;
+        int index;
+    } mine[PAIRS], got[PAIRS];
+    static double factors[PAIRS], products[PAIRS];
+    for (int i = 0; i < PAIRS; i++) {
+        mine[i].value = (i >> rank) % 2;
+        mine[i].index = (i + rank) % ranks;
+        factors[i] = 1.0 / pattern(rank, i);
+    }
+    MPI_Allreduce(mine, got, PAIRS, MPI_DOUBLE_INT, MPI_MINLOC, WORLD);
+    MPI_Reduce(factors, products, PAIRS, MPI_DOUBLE, MPI_PROD, 0, WORLD);
+}
+
 SCENARIO(local) {
     int operand = pattern(rank, 0), total = pattern(rank, 1);
     MPI_Reduce_local(&operand, &total, 1, MPI_INT, MPI_SUM);

@@ -53,7 +53,7 @@ func (r *SketchedReduction) Describe() string {
 	return where
 }
 
-// MiscomputedSketch tests whether an operand was left out of a sum or an xor, or applied twice.
+// MiscomputedSketch tests whether an operand was left out of a sum, an xor or a product, or applied twice.
 func MiscomputedSketch(r *SketchedReduction) *Explanation {
 	const maxTried = 64 // each try takes time in proportion to the number of operands
 	if r.Kind.Method == sketch.Max || r.Kind.Method == sketch.Or || len(r.Operands) > maxTried {

@@ -116,8 +116,14 @@ func (c *collective) checkIdentical(members []*op.Op, sides [2]*operands) {
 		return
 	}
 	for _, o := range members {
-		if digestOf(o) != digestOf(usual) {
+		if digestOf(o) != digestOf(usual) && !areEquivalent(o.Recv, usual.Recv) {
 			c.rules.Disagreement(o, usual, hasOneResult)
 		}
 	}
+}
+
+// areEquivalent reports whether two results are known to differ only in NaNs and the signs of zeros.
+func areEquivalent(a, b *op.Buffer) bool {
+	element, first, second := a.First.Type.Uniform, wholeOf(a), wholeOf(b)
+	return element != nil && first != nil && second != nil && arith.Equivalent(element, first, second)
 }

@@ -14,7 +14,8 @@ import (
 // A reduction whose bytes were not kept is judged by its sketches:
 //
 //  1. Each buffer is cut into segments, and the numbers of each are combined by the reduction's own operator.
-//  2. Combining the operands' segments must give the result's. For sums and xors, any wrong element shows there.
+//  2. Combining the operands' segments must give the result's. For sums, xors and products, a wrong element
+//     shows there.
 //  3. A maximum hides all but one element. So each rank also compares the result with its own operand: none may exceed
 //     the result, and some rank's must equal it.
 
@@ -166,7 +167,7 @@ func (s *sketching) judge(m *explain.SketchedReduction) op.Verdict {
 		}
 	}
 	switch s.kind.Method {
-	case sketch.FloatSum:
+	case sketch.FloatSum, sketch.Product:
 		s.result.Op.NoteBound(s.kind.Sharpness(m.PerSegment, terms))
 	case sketch.Max, sketch.Or:
 		verdict = verdict.Worse(s.compareWithOperands(m, undecided))
@@ -205,6 +206,9 @@ func (s *sketching) compareWithOperands(m *explain.SketchedReduction, undecided 
 	if s.kind.Method != sketch.Max || compared < len(s.operands) {
 		// Checksums can show that a number is no rank's operand, but not that it is the wrong rank's.
 		verdict, equal = op.Sampled, s.equalByChecksums()
+		for i, total := range m.Total {
+			undecided[i] = undecided[i] || s.kind.MayMixPairs(total)
+		}
 	}
 	for i := range equal {
 		if number := int64(8*i + bits.TrailingZeros8(^equal[i])); equal[i] != 0xff && isDecided(number) {
@@ -218,9 +222,12 @@ func (s *sketching) compareWithOperands(m *explain.SketchedReduction, undecided 
 // equalByChecksums returns a bitmap of the result's numbers whose checksums equal some operand's, or nil if checksums
 // are missing.
 func (s *sketching) equalByChecksums() []byte {
-	whole := op.Span{End: s.result.Size}
+	// Each result of a scan is compared with all earlier operands, which takes quadratic time. And among many operands,
+	// some checksum mostly matches by chance.
+	const maxScanned = 64
+	whole, isLongScan := op.Span{End: s.result.Size}, s.all.prefixes != nil && len(s.operands) > maxScanned
 	got, _ := checksumsIn(s.result, whole)
-	if got == nil || !s.kind.SelectsWords() {
+	if got == nil || !s.kind.SelectsWords() || isLongScan {
 		return nil
 	}
 	size := s.kind.Size
@@ -231,8 +238,11 @@ func (s *sketching) equalByChecksums() []byte {
 			return nil
 		}
 		for number := range whole.End / size {
-			first, last := number*size, (number+1)*size-1
-			if got.At(first) == its.At(start+first) && got.At(last) == its.At(start+last) {
+			at, end := number*size, (number+1)*size
+			for at < end && got.At(at) == its.At(start+at) {
+				at += sketch.ChecksummedWord
+			}
+			if at == end {
 				equal[number/8] |= 1 << (number % 8)
 			}
 		}

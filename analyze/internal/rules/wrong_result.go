@@ -84,9 +84,6 @@ func (p Pass) Disagreement(member, usual *op.Op, isDetermined bool) {
 		"every rank of an all-reduce must get the same result")
 	finding.Lines = linesOfTransfer(usual, member)
 	if want, got := usual.Recv.Bytes(), member.Recv.Bytes(); want != nil && got != nil {
-		if layout.Uniform != nil && arith.Equivalent(layout.Uniform, want, got) {
-			return
-		}
 		finding.Values, isDetermined = explain.Show(layout, 0, want, got), arith.Supports(layout.Uniform, member.Operator)
 	}
 	mustBeIdentical := isDetermined || member.Semantics.IdenticalResults || arith.Commutes(layout.Uniform, member.Operator)
