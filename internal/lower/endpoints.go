@@ -117,13 +117,11 @@ func (r *Rank) defineEndpoint(event *schema.Event) {
 		return
 	}
 	sockets, ordinal := all.sockets[processHandle{r.process, event.Handle}], int64(0)
-	peer := event.Arg(schema.RoleIdentity)
-	isReply := peer == 0 && sockets.local == ""
-	if peer != 0 {
+	peer, hasAddress := r.job.PeerIdentity(r.process, event), event.Arg(schema.RoleIdentity) != 0
+	isReply := !hasAddress && sockets.local == ""
+	if hasAddress {
 		r.network.connections[[2]int64{own.identity, peer}]++
 		ordinal = r.network.connections[[2]int64{own.identity, peer}]
-	} else {
-		peer = all.listeners[socketPair{sockets.remote, sockets.local}]
 	}
 	e := &endpoint{worker: event.Object, Endpoint: op.Endpoint{Handle: event.Handle, Worker: own.identity, Rank: schema.Stranger,
 		Outgoing: streamScope(own.identity, peer, ordinal, sockets.local), Incoming: streamScope(peer, own.identity, ordinal, sockets.remote)}}

@@ -31,10 +31,10 @@ func (m members) add(p *op.Process) {
 	}
 }
 
-// groupOf returns the members of an NCCL communicator. A member that no manifest lists is schema.Stranger. The
+// MembersOf returns the members of an NCCL communicator. A member that no manifest lists is schema.Stranger. The
 // exception is a communicator whose listed ranks equal the job's: a missing member is then taken to be the job's
 // unrecorded rank with the same number.
-func (j *Job) groupOf(membership schema.Membership) *op.Group {
+func (j *Job) MembersOf(membership schema.Membership) *op.Group {
 	ranks, isWholeJob := make([]int64, membership.Size), membership.Size == j.Size
 	for i := range ranks {
 		rank, isListed := j.members[memberKey{membership.Identity, int64(i)}]
@@ -66,7 +66,7 @@ func (r *Rank) ncclComm(event *schema.Event) *comm {
 		return nil
 	}
 	c := &comm{Comm: op.Comm{Scope: op.Scope(1).Child(membership.Identity, membership.Size), Rank: membership.Rank,
-		Groups: [2]*op.Group{r.job.groupOf(membership), r.job.GroupOf(nil)}}}
+		Groups: [2]*op.Group{r.job.MembersOf(membership), r.job.GroupOf(nil)}}}
 	if known != nil {
 		c.lastOnStream = known.lastOnStream
 	}

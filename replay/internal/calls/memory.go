@@ -108,10 +108,15 @@ func (r *rank) fillWithPattern(made *region) {
 		made.used.Add(made.origin, made.origin+made.Size)
 	} else if made.Size > 0 && made.origin >= madeUpBelow {
 		r.round++
-		place := made.place()
-		place.Add(datatype.Run{Address: made.origin, Length: made.Size})
-		r.steps = append(r.steps, &plan.Store{Place: place, Content: plan.Pattern(r.index, made.Variable.Slot, 0, r.round)})
+		r.fill(made, made.Size, plan.Pattern(r.index, made.Variable.Slot, 0, r.round))
 	}
+}
+
+// fill stores into the first bytes of a region.
+func (r *rank) fill(made *region, length int64, content plan.Content) {
+	store := &plan.Store{Place: made.place(), Content: content}
+	store.Add(datatype.Run{Address: made.origin, Length: length})
+	r.steps = append(r.steps, store)
 }
 
 func (g *region) place() plan.Place {

@@ -74,8 +74,6 @@ func (r *rank) opaqueArgument(op *script.Op, role schema.Role) plan.Arg {
 		return r.statuses(0, 1, "MPI_STATUS_IGNORE")
 	case schema.RoleAnswer:
 		return answer(0)
-	case schema.RoleStatuses:
-		return plan.Constant("MPI_STATUSES_IGNORE")
 	case schema.RoleFlag, schema.RoleOutCount:
 		return plan.Reference(flagVariable)
 	case schema.RoleIndex:

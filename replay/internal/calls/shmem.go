@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -148,13 +147,12 @@ func (r *rank) beginSHMEM() {
 	for _, address := range slices.SortedFunc(maps.Keys(r.scratch), func(a, b script.SymmetricAddress) int {
 		return slices.Compare([]int64{a.Object, a.Offset}, []int64{b.Object, b.Offset})
 	}) {
-		made := r.allocateSymmetric(workClass, 0, r.scratch[address])
-		store := &plan.Store{Place: made.place(), Content: plan.Content{Tile: []byte{0}}}
-		store.Add(datatype.Run{Length: scratchBytes})
+		made, initial := r.allocateSymmetric(workClass, 0, r.scratch[address]), byte(0)
 		if r.synced[address] {
-			store.Content.Tile[0] = 0xff // SHMEM_SYNC_VALUE
+			initial = 0xff // SHMEM_SYNC_VALUE
 		}
-		r.work[address], r.steps = made.Variable, append(r.steps, store)
+		r.fill(made, scratchBytes, plan.Content{Tile: []byte{initial}})
+		r.work[address] = made.Variable
 	}
 	if len(r.scratch) > 0 || clearsStatics {
 		r.shmem("barrier_all")
@@ -195,9 +193,7 @@ func (r *rank) placeStatics() {
 func (r *rank) clearStatics() {
 	for extent := range r.statics.All {
 		made := r.globals[extent.Low]
-		store := &plan.Store{Place: made.place(), Content: plan.Content{Tile: []byte{0}}}
-		store.Add(datatype.Run{Address: made.origin, Length: made.Size})
-		r.steps = append(r.steps, store)
+		r.fill(made, made.Size, plan.Content{Tile: []byte{0}})
 	}
 }
 

@@ -192,9 +192,6 @@ func wrapped(head string, s statement, tail string) statement {
 func (p *printer) argument(s, before *statement, arg plan.Arg, call *plan.Call) {
 	switch arg.Kind {
 	case plan.ArgNumber:
-		if arg.CType != "" {
-			s.write("(", arg.CType, ")")
-		}
 		if arg.Name != "" {
 			s.write(p.name(arg.Name))
 		} else {

@@ -150,16 +150,8 @@ func (r *rank) ncclGroup(op *Op) (*Group, error) {
 	} else if !own.IsValid() || own.Size > int64(len(r.Processes)) {
 		return nil, errSeveralRanks
 	}
-	ranks := slices.Repeat([]int64{schema.Stranger}, int(own.Size))
-	for rank, process := range r.Processes {
-		for _, other := range process.Memberships {
-			if other.Identity == own.Identity && other.Size == own.Size && other.IsValid() {
-				ranks[other.Rank] = int64(rank)
-			}
-		}
-	}
-	members := r.lowering.GroupOf(ranks)
-	if r.checkMembers(members) != nil || ranks[own.Rank] != int64(r.index) {
+	members := r.lowering.MembersOf(own)
+	if r.checkMembers(members) != nil || members.Ranks[own.Rank] != int64(r.index) {
 		return nil, errSeveralRanks
 	}
 	group := &Group{Comm: lowered.Comm{Scope: r.scope(int64(schema.LayerNCCL[0]), own.Identity, own.Size), Groups: [2]*lowered.Group{members, {}}, Rank: own.Rank}}
