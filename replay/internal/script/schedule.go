@@ -22,15 +22,16 @@ type heldCall struct {
 	ops  []*Op
 	// began is the Seq at which the call was entered or enqueued, and ended the rank's latest Seq when it was over.
 	began, ended int64
-	streams      []int64
-	isOpenGroup  bool // its ncclGroupEnd is still to come
-	keepsPlace   bool // another rank relies on it, so no call may move ahead of it
+	// queues has the streams that it ran on, and the scopes of its collective calls. Each of those keeps its calls in order.
+	queues      []int64
+	isOpenGroup bool // its ncclGroupEnd is still to come
+	keepsPlace  bool // another rank relies on it, so no call may move ahead of it
 }
 
 // overlapped reports whether the job may have been running the call before an earlier one of its rank had ended.
 func (c *heldCall) overlapped(earlier *heldCall) bool {
-	sharesStream := slices.ContainsFunc(c.streams, func(stream int64) bool { return slices.Contains(earlier.streams, stream) })
-	return c.began <= earlier.ended && !sharesStream
+	sharesQueue := slices.ContainsFunc(c.queues, func(queue int64) bool { return slices.Contains(earlier.queues, queue) })
+	return c.began <= earlier.ended && !sharesQueue
 }
 
 // awaitedPairings yields the messages and collective calls whose other members the call may wait for.
@@ -74,7 +75,7 @@ func (s *schedule) hold(r *rank, op *Op) {
 	if r.call.Stream == 0 {
 		c.began = max(c.began, op.Seq)
 	} else {
-		c.began, c.streams = max(c.began, r.call.Parent), append(c.streams, r.call.Stream)
+		c.began, c.queues = max(c.began, r.call.Parent), append(c.queues, r.call.Stream)
 	}
 	if op.IsIn(schema.LayerNCCL) {
 		c.isOpenGroup = op.Request != nil
@@ -83,6 +84,9 @@ func (s *schedule) hold(r *rank, op *Op) {
 	if !op.IsIn(schema.LayerUCP) {
 		for match := range op.AllMatches {
 			s.members[match.Pairing] = append(s.members[match.Pairing], c)
+			if match.Side == Collective {
+				c.queues = append(c.queues, int64(match.Scope))
+			}
 		}
 	}
 }
