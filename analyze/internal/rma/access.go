@@ -170,6 +170,11 @@ func (a *Access) hasDigest() bool { return a.Send != nil && a.Send.Payload() != 
 // hasReliableSource reports whether it is known what the access sent, if only by a digest.
 func (a *Access) hasReliableSource() bool { return a.Send != nil && a.sourceTrouble() == op.Checked }
 
+// isKnownPut reports whether the access overwrites its target, and it is known with what.
+func (a *Access) isKnownPut() bool {
+	return a.Overwrites() && !a.Is(op.OwnBuffer|op.Unknown) && a.hasReliableSource()
+}
+
 // Operand returns the bytes that the access sent, or nil if they were not recorded or cannot be relied on.
 func (a *Access) Operand() []byte {
 	a.load()

@@ -42,13 +42,11 @@ type putSearch struct {
 
 // verifyWrites compares the phase's writes with the target's snapshots: by happens-before, and then by their contents.
 func (h *History) verifyWrites() {
-	if !h.needsSearch() {
-		h.verify()
-		return
+	needsSearch, isFirst := h.needsSearch(), h.matched.at == 0
+	if needsSearch {
+		h.skipToPhase()
 	}
-	isFirst := h.matched.at == 0
-	h.skipToPhase()
-	if h.matched.unmatched >= maxPutsUnmatched {
+	if !needsSearch || h.matched.unmatched >= maxPutsUnmatched {
 		h.verify()
 		return
 	}
@@ -196,10 +194,7 @@ func (h *History) storesBeforeMismatch(put Member) LocalStores {
 	if found.previous == nil {
 		return AnyStores
 	}
-	changedOnlyInCalls := h.View.Changes(found.previous.At, found.mismatch.At, MaxChangesTried, func(s *shadow.Snapshot) bool {
-		return !h.View.MayHaveChangedAt(s) || h.isInsideCall(&h.View, s)
-	})
-	if changedOnlyInCalls {
+	if h.changedOnlyInCalls(found.previous.At, found.mismatch.At) {
 		return NoStores
 	}
 	flag := h.flagOfPut(put.Access, h.Phase.Until)
@@ -267,8 +262,7 @@ func (h *History) mayShowFurtherWrite(s *shadow.Snapshot) bool {
 // holdsLaterPut reports whether a snapshot has the bytes of a put that follows another, and that may have arrived.
 func (h *History) holdsLaterPut(earlier Member, s *shadow.Snapshot) bool {
 	return slices.ContainsFunc(h.Members, func(m Member) bool {
-		isKnownPut := m.Overwrites() && !m.Is(op.OwnBuffer|op.Unknown) && m.hasReliableSource()
-		return m.number > earlier.number && m.From < s.At && isKnownPut && h.holdsPut(m, s)
+		return m.number > earlier.number && m.From < s.At && m.isKnownPut() && h.holdsPut(m, s)
 	})
 }
 

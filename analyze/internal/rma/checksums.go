@@ -95,11 +95,7 @@ func (h *History) isExactInAnyMode() bool {
 
 // followsOnePut reports whether the expected value comes from a single put whose source is known.
 func (h *History) followsOnePut() bool {
-	if len(h.Writers) != 1 || h.LastWriter().Access == nil {
-		return false
-	}
-	put := h.LastWriter()
-	return put.Overwrites() && put.hasReliableSource()
+	return len(h.Writers) == 1 && h.LastWriter().Access != nil && h.LastWriter().isKnownPut()
 }
 
 // compareWithTarget compares one of a member's buffers with a snapshot: by block digests, and then by the given

@@ -32,19 +32,9 @@ func findFlag(a *Access, value []byte, from, until op.Position, mayUseChecksums 
 	if value == nil {
 		return nil
 	}
-	flag, checksums := &raisedFlag{access: a, view: viewOfWord(a)}, sketch.AppendChecksums(nil, value)
-	holdsFlag := func(s *shadow.Snapshot) bool {
-		if held := flag.view.Read(s); held != nil {
-			return bytes.Equal(held, value)
-		}
-		return mayUseChecksums && bytes.Equal(flag.view.Checksums(s), checksums)
-	}
-	flag.view.Changes(from, until, MaxChangesTried, func(s *shadow.Snapshot) bool {
-		if holdsFlag(s) {
-			flag.shown = s
-		}
-		return flag.shown == nil
-	})
+	flag := &raisedFlag{access: a, view: viewOfWord(a)}
+	holdsFlag := func(s *shadow.Snapshot) bool { return flag.view.Holds(s, value, mayUseChecksums) }
+	flag.shown = flag.view.FirstChange(from, until, MaxChangesTried, holdsFlag)
 	if flag.shown == nil {
 		return nil
 	}

@@ -22,6 +22,9 @@ const (
 	AnyStores
 )
 
+// maxChangesExamined bounds how many changed snapshots are examined for a local store.
+const maxChangesExamined = 1 << 10
+
 // HoldsLock reports whether, between two positions, the target held a lock on itself that conflicts with the origins'
 // lock.
 func (t *Target) HoldsLock(from, until op.Position, theirs op.Lock) bool {
@@ -156,8 +159,12 @@ func (h *History) MayHaveSignalled() bool {
 // ChangedOutsideCalls reports whether the range may have changed while the target ran its own code, from the phase
 // Since up to a snapshot.
 func (h *History) ChangedOutsideCalls(until *shadow.Snapshot) bool {
-	return !h.View.Changes(h.Since.From, until.At, 1<<10, func(s *shadow.Snapshot) bool {
-		previous := h.View.Before(s.At - 1)
-		return previous != nil && (h.RanNoProgramCode(h.Region, previous, s) || !h.View.MayHaveChangedAt(s))
+	return !h.changedOnlyInCalls(h.Since.From, until.At)
+}
+
+// changedOnlyInCalls reports whether the target's own code is known to have left the range alone in (from, until].
+func (h *History) changedOnlyInCalls(from, until op.Position) bool {
+	return h.View.Changes(from, until, maxChangesExamined, func(s *shadow.Snapshot) bool {
+		return h.isInsideCall(&h.View, s) || !h.View.MayHaveChangedAt(s)
 	})
 }

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/linearize"
@@ -111,13 +112,8 @@ func (c delayTolerantRules) WrongWrite(h *History, first, due *shadow.Snapshot) 
 
 // damageBefore returns a snapshot before due that showed the phase's write arriving corrupted, or nil. An earlier
 // snapshot is better evidence, since the target had less time to store there.
-func (h *History) damageBefore(due *shadow.Snapshot) (damaged *shadow.Snapshot) {
-	h.View.Changes(h.Phase.From, min(due.At-1, h.LaterWritesFrom()), MaxChangesTried/2, func(s *shadow.Snapshot) bool {
-		if h.showsDamage(s) {
-			damaged = s
-		}
-		return damaged == nil
-	})
+func (h *History) damageBefore(due *shadow.Snapshot) *shadow.Snapshot {
+	damaged := h.View.FirstChange(h.Phase.From, min(due.At-1, h.LaterWritesFrom()), MaxChangesTried/2, h.showsDamage)
 	if damaged == nil || h.SeenEarly(due.At) != nil {
 		return nil
 	}
@@ -127,12 +123,8 @@ func (h *History) damageBefore(due *shadow.Snapshot) (damaged *shadow.Snapshot) 
 // nextWorthReading returns the next snapshot at which the range may have changed, is due, or may show later writes.
 func (h *History) nextWorthReading(s *shadow.Snapshot, dueAt op.Position) *shadow.Snapshot {
 	until := min(dueAt, min(h.LaterWritesFrom(), op.Never-1)+1)
-	next := h.View.After(max(until, s.At+1))
-	h.View.Changes(s.At, until-1, 1, func(changed *shadow.Snapshot) bool {
-		next = changed
-		return false
-	})
-	return next
+	changed := h.View.FirstChange(s.At, until-1, 1, func(*shadow.Snapshot) bool { return true })
+	return cmp.Or(changed, h.View.After(max(until, s.At+1)))
 }
 
 func (h *History) concludeSeen(s *shadow.Snapshot, verdict op.Verdict) {
@@ -191,16 +183,11 @@ func (h *History) showsDamage(s *shadow.Snapshot) bool {
 // storedFirst reports whether a snapshot at a call's entry shows that the target stored a value that fits. Timestamps
 // do not tell whether that store preceded the phase, as it would if the target then told the origin through another
 // channel.
-func (h *History) storedFirst(until op.Position, fits func(stored []byte) bool) (found bool) {
-	if !h.ByClock {
-		return false
-	}
-	h.View.Changes(h.Since.From, until, MaxChangesTried, func(s *shadow.Snapshot) bool {
+func (h *History) storedFirst(until op.Position, fits func(stored []byte) bool) bool {
+	return h.ByClock && h.View.FirstChange(h.Since.From, until, MaxChangesTried, func(s *shadow.Snapshot) bool {
 		stored := h.View.Read(s)
-		found = !s.AtExit && stored != nil && fits(stored)
-		return !found
-	})
-	return found
+		return !s.AtExit && stored != nil && fits(stored)
+	}) != nil
 }
 
 // addsToAStore reports whether a snapshot has the result of applying the updates to a value that storedFirst finds.

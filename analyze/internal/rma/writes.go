@@ -122,20 +122,17 @@ func (h *History) hasManyOverwriters() bool {
 func (h *History) isCostly() bool { return len(h.Fold.Terms) > MaxLaterWrites || h.Allows != nil }
 
 // SeenEarly returns a snapshot that showed the phase's writes before they had to be complete, or nil.
-func (h *History) SeenEarly(until op.Position) (seen *shadow.Snapshot) {
+func (h *History) SeenEarly(until op.Position) *shadow.Snapshot {
 	if h.isCostly() {
 		return nil
 	}
 	if shown := h.search.shown; shown != nil && shown != h.search.previous && shown.At <= until {
 		return shown
 	}
-	h.View.Changes(h.Phase.From, until, MaxChangesTried/2, func(s *shadow.Snapshot) bool {
-		if verdict, right := h.Shows(s); right && verdict == op.Checked && h.isNew(s) {
-			seen = s
-		}
-		return seen == nil
+	return h.View.FirstChange(h.Phase.From, until, MaxChangesTried/2, func(s *shadow.Snapshot) bool {
+		verdict, right := h.Shows(s)
+		return right && verdict == op.Checked && h.isNew(s)
 	})
-	return seen
 }
 
 // isNew reports whether a snapshot that fits the phase's writes differs from what was there before.
@@ -221,8 +218,7 @@ func (h *History) hasForeignChecksums(s *shadow.Snapshot) bool {
 	for next := h.Phase.nextWriter; len(wrong) > 0 && next < len(h.phases) && h.phases[next].From < s.At; next = h.phases[next].nextWriter {
 		for _, m := range h.phases[next].Members {
 			laterWrites++
-			isKnownPut := m.Overwrites() && !m.Is(op.OwnBuffer|op.Unknown) && m.hasReliableSource()
-			if laterWrites > MaxLaterWrites || !isKnownPut {
+			if laterWrites > MaxLaterWrites || !m.isKnownPut() {
 				return false
 			}
 			sent := h.checksumsIn(m, m.Send)

@@ -162,6 +162,14 @@ func (v *View) Checksums(s *Snapshot) []byte {
 	return checksums
 }
 
+// Holds reports whether the view has a value at a snapshot. Checksums may serve if its bytes were not recorded.
+func (v *View) Holds(s *Snapshot, value []byte, mayUseChecksums bool) bool {
+	if held := v.Read(s); held != nil {
+		return bytes.Equal(held, value)
+	}
+	return mayUseChecksums && bytes.Equal(v.Checksums(s), sketch.AppendChecksums(nil, value))
+}
+
 // AddressOf returns the address of the byte at an offset in the view.
 func (v *View) AddressOf(offset int64) int64 {
 	for _, piece := range v.Pieces {

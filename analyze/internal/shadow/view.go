@@ -132,3 +132,14 @@ func (v *View) Changes(from, until op.Position, limit int, visit func(*Snapshot)
 	}
 	return true
 }
+
+// FirstChange returns the first snapshot that Changes visits and that matches, or nil.
+func (v *View) FirstChange(from, until op.Position, limit int, matches func(*Snapshot) bool) (first *Snapshot) {
+	v.Changes(from, until, limit, func(s *Snapshot) bool {
+		if matches(s) {
+			first = s
+		}
+		return first == nil
+	})
+	return first
+}
