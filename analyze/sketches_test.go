@@ -391,3 +391,63 @@ func TestATargetMayStoreUnderItsOwnLockBetweenLockedUpdates(t *testing.T) {
 		}
 	})
 }
+
+// lockedUpdates has ranks take turns at updating rank 2's window under exclusive locks. A turn is a rank's number, "s" for
+// a store by rank 2, or "x" for an update by rank 0 that is lost.
+func lockedUpdates(t *testing.T, evidence reference.Evidence, turns string, end func(*reference.Job, *reference.Window)) *analyze.Report {
+	const words, target = 300, 2
+	j := reference.New(t, reference.Config{Kind: passive, Ranks: 3, Evidence: evidence})
+	w := j.Window(sketchedWindow)
+	j.Barrier()
+	j.Loop(len(turns), func(round int) {
+		r, data := j.Rank(map[byte]int{'1': 1, '2': target, 's': target}[turns[round]]), randomInt64s(uint64(round), words)
+		r.LockExclusive(w, target)
+		if turns[round] == 's' {
+			r.Store(w, 0, data)
+		} else {
+			r.Get(w, target, 0, 8*words)
+			r.Flush(w, target)
+			put := r.Put(w, target, 0, data)
+			if turns[round] == 'x' {
+				put.IsLost()
+			}
+			put.Lands()
+		}
+		r.Unlock(w, target)
+	})
+	end(j, w)
+	return checkFolder(t, j.Finish())
+}
+
+func endsWithBarrier(j *reference.Job, _ *reference.Window) { j.Barrier() }
+
+func TestATargetsOwnPutsDoNotExcuseALostUpdate(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		requireAllChecked(t, lockedUpdates(t, evidence, "012012012", endsWithBarrier))
+		requireOneWarning(t, lockedUpdates(t, evidence, "012x12012", endsWithBarrier))
+	})
+}
+
+func TestATargetMayTakeTurnsWithOneOriginByStores(t *testing.T) {
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		if report := lockedUpdates(t, evidence, "0s0s0s0", endsWithBarrier); len(report.Findings) > 0 {
+			t.Errorf("want no finding\n%s", printed(t, report.WriteText))
+		}
+	})
+}
+
+func TestAGetThatWasPendingAtAnAbortHidesNoLostUpdate(t *testing.T) {
+	aborts := func(j *reference.Job, w *reference.Window) {
+		j.Rank(1).LockExclusive(w, 2)
+		j.Rank(1).Get(w, 2, 0, 8*300)
+		j.Rank(0).Abort(1)
+	}
+	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
+		for turns, isLost := range map[string]bool{"010101": false, "01x101": true} {
+			report := lockedUpdates(t, evidence, turns, aborts)
+			if slices.ContainsFunc(report.Findings, func(f analyze.Finding) bool { return f.Rule != "library-error" }) != isLost {
+				t.Errorf("with the turns %s\n%s", turns, printed(t, report.WriteText))
+			}
+		}
+	})
+}

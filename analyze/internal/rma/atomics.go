@@ -42,6 +42,8 @@ func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 		last          *Access
 		number, index int // index is that of last among the Members
 	}
+	// A read that was pending when the job stopped constrains nothing, and its missing result must not hide the others.
+	members = slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !m.Done && !m.Is(op.Writes) })
 	s := &Atomics{size: h.Size, IsAtomicityGuaranteed: true, ByDigest: h.needsDigests(members)}
 	if s.ByDigest {
 		s.size = op.WordSize
@@ -255,7 +257,7 @@ func (h *History) linearize() op.Verdict {
 		return h.Rules.NoLegalOrder(h, s, result)
 	}
 	if s.ByDigest {
-		h.noteUnmatchedDigests()
+		h.noteUnmatchedDigests(s.Members)
 		h.skipPhase(op.Checked)
 		return op.Checked
 	}
@@ -272,12 +274,12 @@ func (h *History) linearize() op.Verdict {
 
 // noteUnmatchedDigests leaves unchecked what a legal order of digests does not confirm: a put that no get returned and
 // the snapshot after the phase lacks, and a get that no put sent and the snapshot before it lacks.
-func (h *History) noteUnmatchedDigests() {
+func (h *History) noteUnmatchedDigests(members []Member) {
 	p, effects := h.Phase, map[uint64]op.Effect{}
-	for _, m := range p.Members {
+	for _, m := range members {
 		effects[m.moved().Payload().Digest] |= m.Effect
 	}
-	for _, m := range p.Members {
+	for _, m := range members {
 		if effects[m.moved().Payload().Digest] != m.Effect {
 			continue
 		}

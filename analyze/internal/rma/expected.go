@@ -130,6 +130,9 @@ func (h *History) step(m Member, ordered bool) {
 	if m.Is(op.Reads) {
 		h.checkRead(m)
 		h.checkRepeatedGet(m)
+		if m.Ready && m.Verdict == op.TargetStores && h.HasStoredUnderLock() {
+			m.Verdict = op.UnorderedStores // the target is known to take turns with the origin, so this is no mismatch
+		}
 	}
 	if !m.Is(op.Writes) {
 		return

@@ -34,15 +34,16 @@ func (t *Target) HoldsLock(from, until op.Position, theirs op.Lock) bool {
 }
 
 // HasStoredUnderLock reports whether a snapshot during the phase shows a store of the target's: a change while it ran its
-// own code and held an exclusive lock on itself.
-func (h *History) HasStoredUnderLock() (stored bool) {
-	h.View.Changes(h.Phase.From, h.Phase.Until, 1<<10, func(s *shadow.Snapshot) bool {
+// own code and held an exclusive lock on itself, which no one-sided write of its own accounts for.
+func (h *History) HasStoredUnderLock() bool {
+	p := h.Phase
+	return h.HoldsLock(p.From, p.Until, op.SharedLock) && h.View.FirstChange(p.From, p.Until, maxChangesExamined, func(s *shadow.Snapshot) bool {
 		before := h.View.Before(s.At - 1)
 		changedInOwnCode := before != nil && h.View.MayHaveChangedAt(s) && !h.RanNoProgramCode(h.Region, before, s)
-		stored = changedInOwnCode && h.HoldsLock(before.At, s.At, op.SharedLock)
-		return !stored
-	})
-	return stored
+		return changedInOwnCode && h.HoldsLock(before.At, s.At, op.SharedLock) && !slices.ContainsFunc(p.Members, func(m Member) bool {
+			return m.Process == h.Process && m.Is(op.Writes) && m.From < s.At && m.Until > before.At
+		})
+	}) != nil
 }
 
 // LocalStores returns which stores the target could have made from the start of one phase to the end of another.

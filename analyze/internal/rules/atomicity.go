@@ -56,7 +56,12 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 		if h.HasStoredUnderLock() {
 			return op.UnorderedStores
 		}
-		return op.TargetStores
+		if !areSerialised(s.Members) {
+			return op.TargetStores
+		}
+		// Only the witness gets the warning, so that it tells where the updates went wrong.
+		s.Members[witness[len(witness)-1]].Note(op.TargetStores)
+		return op.UnorderedStores
 	}
 	format := func(number uint64) string {
 		value := s.Bytes(number)
