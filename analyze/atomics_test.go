@@ -2,9 +2,12 @@ package analyze_test
 
 import (
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // A get that begins and ends inside elements leaves the low half of one and the high half of another, which are no number.
@@ -44,5 +47,20 @@ func TestAtomicsThatFitAnOldSnapshotByChanceDoNotRuleOutAStore(t *testing.T) {
 		if report.Failed() != illegal || !illegal && len(report.Findings) > 0 {
 			t.Errorf("with a fault %v\n%s", illegal, printed(t, report.WriteText))
 		}
+	}
+}
+
+// MPI makes accumulates atomic with each other only if they have the same operator.
+func TestAtomicsOfDifferentOperatorsWithoutALegalOrderAreUnchecked(t *testing.T) {
+	t.Parallel()
+	j := reference.New(t, reference.Config{Kind: active, Ranks: 3})
+	w := j.Window(64)
+	j.Fence(w)
+	j.Rank(0).Fetch(w, 2, 0, sum, 1).Delivers(int64s(1000))
+	j.Rank(1).Fetch(w, 2, 0, schema.OperatorBxor, 4)
+	j.Fence(w)
+	report := checkFolder(t, j.Finish())
+	if text := printed(t, report.WriteText); report.Failed() || !strings.Contains(text, op.NotAtomic.String()) {
+		t.Errorf("want them unchecked, because they are not atomic\n%s", text)
 	}
 }

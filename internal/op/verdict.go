@@ -90,6 +90,7 @@ const (
 	NotPromised
 	UnorderedStores
 	NeighbourChanged
+	NotAtomic
 )
 
 // verdicts has each verdict's text and, if the user can do anything to get such an operation checked, the remedy.
@@ -136,6 +137,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	NotPromised:       {"nothing promised that a write had arrived", "ask for FI_DELIVERY_COMPLETE"},
 	UnorderedStores:   {"its order with the target's stores is not known", "order the two by a message or a barrier, not by a flag or a lock alone"},
 	NeighbourChanged:  {"bytes beside its buffer changed while another thread ran", "leave 64 bytes between the buffer and what threads store to"},
+	NotAtomic:         {"concurrent accesses are not atomic with each other", "order them by a message, a barrier or exclusive locks, or use accumulates with one operator"},
 	PartOfSum:         {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
 }
 

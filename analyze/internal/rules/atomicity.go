@@ -46,9 +46,13 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	// The witness is the smallest set of operations that shows the fault: two that both changed the same old value, or
 	// one whose result nothing explains.
 	witness := slices.SortedFunc(slices.Values(result.Witness), func(i, j int) int { return compareConcurrent(s.Members[i].Op, s.Members[j].Op) })
-	isUnordered := !s.IsAtomicityGuaranteed && !areSerialised(s.Members)
-	if h.HasUnrecordedAccesses || len(witness) == 0 || isUnordered {
+	switch {
+	case h.HasUnrecordedAccesses:
 		return op.NoOrder
+	case !s.IsAtomicityGuaranteed && !areSerialised(s.Members):
+		return op.NotAtomic
+	case len(witness) == 0:
+		return op.SearchBound
 	}
 	fetched, expected := s.Bytes(s.History.Ops[witness[0]].Old), s.Bytes(result.Value.Bits)
 	rulesOutStores := !s.ByDigest && explain.RightSumRulesOutStores(h, fetched, expected) && h.EndsWithSumOf(h.Phase.Members)
