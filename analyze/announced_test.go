@@ -300,8 +300,14 @@ func TestAGetMayRepeatIfItsTargetPublishedTheSameData(t *testing.T) {
 
 func TestAnEarlyGetThatMayBeStaleIsUnchecked(t *testing.T) {
 	withBytesAndSketches(t, func(t *testing.T, evidence reference.Evidence) {
-		for staleRound, isPolled := range map[int]bool{3: true, 15: false} {
-			requireOneUnchecked(t, announcingJob(t, evidence, func(j twin, round int) {
+		for staleRound, isPolled := range map[int]bool{0: false, 1: false, 3: true, 6: false, 10: false, 11: false, 15: false, -1: false} {
+			require := requireOneUnchecked
+			if staleRound < 0 {
+				require = requireAllChecked
+			}
+			require(t, announcingJobOf(t, reference.Config{Kind: passive, Ranks: 2, Evidence: evidence, SeparateHosts: true}, 17, func(j twin, round int) {
+				j.r1.Store(j.w, 0, announcedData(round-1)) // which changes something only before the first round
+				j.r1.Sync(j.w)
 				fill(j, round)
 				if isPolled {
 					pollTarget(j)

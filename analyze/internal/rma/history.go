@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
@@ -91,6 +92,12 @@ func (h *History) MembersOf(first, last *Phase) []Member {
 		return first.Members
 	}
 	return h.members[first.First : last.First+len(last.Members)]
+}
+
+// membersFrom returns up to count members, of which m is the first.
+func (h *History) membersFrom(m Member, count int) []Member {
+	first, _ := slices.BinarySearchFunc(h.members, m.number, func(other Member, number int) int { return cmp.Compare(other.number, number) })
+	return h.members[first:min(first+count, len(h.members))]
 }
 
 // LaterWritesFrom returns the position after which snapshots may show writes that follow the phase.

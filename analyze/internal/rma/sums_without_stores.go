@@ -15,14 +15,13 @@ import (
 // LaterSumMatches reports whether the next fetch or snapshot after a member finds the range as if that member had found the
 // expected value. If so, no local store explains the member's result.
 func (h *History) LaterSumMatches(m Member) bool {
-	first, _ := slices.BinarySearchFunc(h.members, m.number, func(other Member, number int) int { return cmp.Compare(other.number, number) })
-	later := h.members[first+1 : min(first+1+MaxLaterWrites, len(h.members))]
-	next := slices.IndexFunc(later, func(other Member) bool { return other.Is(op.Reads) })
-	if next >= 0 && h.addsUpTo(h.members[first:first+1+next], h.Gather(later[next], later[next].Result())) {
+	members := h.membersFrom(m, 1+MaxLaterWrites)
+	next := 1 + slices.IndexFunc(members[1:], func(other Member) bool { return other.Is(op.Reads) })
+	if next > 0 && h.addsUpTo(members[:next], h.Gather(members[next], members[next].Result())) {
 		return true
 	}
-	rest := h.members[first : h.Phase.First+len(h.Phase.Members)]
-	return len(rest) <= MaxLaterWrites && h.EndsWithSumOf(rest)
+	end := slices.IndexFunc(members, func(other Member) bool { return other.Access == h.Phase.Members[len(h.Phase.Members)-1].Access })
+	return 0 <= end && end < MaxLaterWrites && h.EndsWithSumOf(members[:end+1])
 }
 
 // EndsWithSumOf reports whether the snapshot after the phase has what is expected plus the operands of some members.
