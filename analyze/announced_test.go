@@ -357,3 +357,28 @@ func TestATargetMayStoreManyTimesBetweenTwoGets(t *testing.T) {
 		}))
 	})
 }
+
+func TestAccumulatesAreCheckedAlthoughTheirFlagSharesTheirBlock(t *testing.T) {
+	const rounds, faultyRound, flagAt = 72, 68, 8 * announcedWords
+	contents := map[reference.Type]func(uint64, int) string{reference.Int64: randomInt64s, reference.Double: randomDoubles}
+	for element, content := range contents {
+		check := func(isFaulty bool) *analyze.Report {
+			config := reference.Config{Kind: passive, Ranks: 2, Evidence: reference.Sketches, SeparateHosts: true}
+			return announcingJobOf(t, config, rounds, func(j twin, round int) {
+				j.Barrier()
+				if addition := j.r0.Accumulate(j.w, 1, 0, element, content(uint64(round), announcedWords)); isFaulty && round == faultyRound {
+					addition.IsLost()
+				}
+				j.r0.Flush(j.w, 1)
+				j.r0.Put(j.w, 1, flagAt, int64s(int64(1+round)))
+				j.r0.Flush(j.w, 1)
+				j.Barrier()
+				j.r1.Sync(j.w)
+			})
+		}
+		if report := check(false); len(report.Findings) > 0 || 100*report.Coverage.Checked < 95*report.Coverage.Operations {
+			t.Errorf("want no finding, and nearly all operations checked\n%s", printed(t, report.WriteText))
+		}
+		requireOneWarning(t, check(true))
+	}
+}

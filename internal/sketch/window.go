@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -176,6 +177,18 @@ func (k Kind) AddNumbers(t *Total, data []byte, offset int64) {
 func (t *Total) Add(other Total) {
 	t.floats.add(other.floats)
 	t.integers += other.integers
+}
+
+// Change returns what is added to a block's total if the bytes at an offset are replaced. Missing bytes count as zeros.
+func (k Kind) Change(before, after []byte, offset int64) Total {
+	totalOf := func(data []byte) (total Total) {
+		within := offset % k.Size
+		k.AddNumbers(&total, slices.Concat(make([]byte, within), data, make([]byte, -(within+int64(len(data)))&(k.Size-1))), offset-within)
+		return total
+	}
+	old, change := totalOf(before), totalOf(after)
+	change.Add(Total{floatSum{-old.floats.sum, old.floats.magnitude}, -old.integers})
+	return change
 }
 
 // JudgeTotal compares a block's total with want, which is its earlier total plus those of the given number of operands.

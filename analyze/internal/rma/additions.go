@@ -28,8 +28,8 @@ type Additions struct {
 	// MayShowPartOfLater is set if Got may include some elements of a later addition, which would explain any total.
 	MayShowPartOfLater bool
 
-	start   runningTotal
-	written writtenPieces
+	start          runningTotal
+	written, flags writtenPieces
 }
 
 // runningTotal is what a block's total is to be after some additions, without any that follow them.
@@ -61,6 +61,7 @@ type blockCheck struct {
 	*totalsCheck
 	history *History
 	number  int64
+	flags   writtenPieces
 	// No write so far can land after cleanFrom.
 	cleanFrom op.Position
 	// running is the total after the last run, or nil if that is not known. seenAt is the snapshot that ended that run.
@@ -70,9 +71,10 @@ type blockCheck struct {
 
 func (s *totalsCheck) checkBlock(block blockKey) {
 	r := s.rangeOf(block)
+	flags := s.takeFlags(r)
 	h := &History{Target: s.Target, Range: r, Region: block.region, members: r.Members}
 	h.View = shadow.View{Region: block.region, Pieces: r.Pieces, Size: r.Size}
-	c := blockCheck{totalsCheck: s, history: h, number: block.number, cleanFrom: s.droppedUntil}
+	c := blockCheck{totalsCheck: s, history: h, number: block.number, flags: flags, cleanFrom: s.droppedUntil}
 	for first := c.skipJudged(); first < len(r.Members); {
 		first += c.checkRun(first)
 	}
@@ -98,7 +100,7 @@ func (c *blockCheck) begin(first int) (run *Additions, isKnown bool) {
 	h, m := c.history, c.history.members[first]
 	h.Phase = &Phase{First: first, From: m.From, Effects: op.Writes | op.Atomic}
 	h.Since = h.Phase
-	run = &Additions{History: h, Kind: m.kindOfSum(), Block: c.number, Before: c.snapshotBefore(m), written: c.period.written()}
+	run = &Additions{History: h, Kind: m.kindOfSum(), Block: c.number, Before: c.snapshotBefore(m), written: c.period.written(), flags: c.flags}
 	switch {
 	case !run.Kind.HasBlockTotal():
 	case run.Before != nil && run.Before.At >= c.cleanFrom:
@@ -158,14 +160,20 @@ func (c *blockCheck) checkRun(first int) int {
 		if !isKnown || run.After == nil {
 			continue
 		}
-		isConfirmed := later[0].Until > run.After.At && c.fitsWithLaterWrites(run, want, later)
+		// The total that is carried on has the flags as they were at the snapshot.
+		total, isConfirmed := want, false
+		if later[0].Until > run.After.At {
+			change, _ := run.flagChange()
+			total.Add(change)
+			isConfirmed = c.fitsWithLaterWrites(run, total, later)
+		}
 		if c.endsWhatIsReady(end) && (isConfirmed || run.isUndisturbed()) {
-			p.saveTotal(c.number, want)
+			p.saveTotal(c.number, total)
 			isTotalSaved = true
 		}
 		if isConfirmed {
 			c.pass(run)
-			c.running, c.seenAt = &want, run.After
+			c.running, c.seenAt = &total, run.After
 			return len(p.Members)
 		}
 		endsWithTrace := c.period.until == op.Never && h.View.After(later[0].Until) == nil
@@ -270,11 +278,13 @@ func (c *blockCheck) judge(run *Additions, later []Member, isTotalSaved bool) {
 	if !isKnown {
 		return
 	}
+	change, knowsFlags := run.flagChange()
+	run.start.Add(change)
 	switch members := run.Phase.Members; run.Judge(run.Operands) {
 	case sketch.Right:
 		c.pass(run)
 	case sketch.Wrong:
-		if !isTotalSaved && slices.ContainsFunc(members, func(m Member) bool { return m.Ready }) {
+		if knowsFlags && !isTotalSaved && slices.ContainsFunc(members, func(m Member) bool { return m.Ready }) {
 			run.findTouched()
 			c.Rules.WrongTotal(run)
 			for _, m := range members {

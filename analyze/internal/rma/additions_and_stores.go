@@ -29,7 +29,9 @@ func (s *Additions) findTouched() {
 // ShowsStore reports whether a word changed during the run while no addition to it was in flight, and whether that is
 // known.
 func (s *Additions) ShowsStore() (shows, isKnown bool) {
-	bytes, isKnown := s.Pieces[0].Span, true
+	// A store to a flag cannot be told from a write to it.
+	bytes := s.Pieces[0].Span
+	isKnown = !writesInFlight{s.flags, s.Before.At, s.After.At}.touches(bytes)
 	s.View.Changes(s.Before.At, s.After.At, shadow.NoLimit, func(seen *shadow.Snapshot) bool {
 		from := s.Before.At
 		if previous := s.View.Before(seen.At - 1); previous != nil {
@@ -46,6 +48,24 @@ func (s *Additions) ShowsStore() (shows, isKnown bool) {
 		return !shows
 	})
 	return shows, isKnown
+}
+
+// flagChange returns what the block's flags added to its total during the run, and whether that is known. A value that
+// no put explains is taken to be zero. That is near enough to a counter that is read as a floating-point number.
+func (s *Additions) flagChange() (change sketch.Total, isKnown bool) {
+	isKnown = true
+	for _, flag := range s.flags {
+		write := flag.of.writerBetween(s.Before.At, s.After.At)
+		if write == nil {
+			continue
+		}
+		isNegligible := write.kindOfSum().Method == sketch.Sum && s.Kind.Method == sketch.FloatSum
+		view, offset := viewOfWord(s.Region, flag.Span), flag.Start-s.Pieces[0].Start
+		before, after := flag.of.writers.valueAt(&view, s.Before), flag.of.writers.valueAt(&view, s.After)
+		change.Add(s.Kind.Change(before, after, offset))
+		isKnown = isKnown && (before != nil && after != nil || isNegligible)
+	}
+	return change, isKnown
 }
 
 // SnapshotGaps says where a local store would have gone unseen. An addition has no gap if there are snapshots of the

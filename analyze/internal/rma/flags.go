@@ -23,8 +23,8 @@ type raisedFlag struct {
 	shown       *shadow.Snapshot // the first that has it
 }
 
-func viewOfWord(a *Access) shadow.View {
-	return shadow.View{Region: a.Region, Pieces: []shadow.Piece{{Span: a.Bounds, Slot: -1}}, Size: a.Bounds.Size()}
+func viewOfWord(region *shadow.Region, word op.Span) shadow.View {
+	return shadow.View{Region: region, Pieces: []shadow.Piece{{Span: word, Slot: -1}}, Size: word.Size()}
 }
 
 // findFlag returns where the word of an access first takes a value in (from, until], or nil.
@@ -32,7 +32,7 @@ func findFlag(a *Access, value []byte, from, until op.Position, mayUseChecksums 
 	if value == nil {
 		return nil
 	}
-	flag := &raisedFlag{access: a, view: viewOfWord(a)}
+	flag := &raisedFlag{access: a, view: viewOfWord(a.Region, a.Bounds)}
 	holdsFlag := func(s *shadow.Snapshot) bool { return flag.view.Holds(s, value, mayUseChecksums) }
 	flag.shown = flag.view.FirstChange(from, until, MaxChangesTried, holdsFlag)
 	if flag.shown == nil {
@@ -118,7 +118,7 @@ func valuesInWord(flag *Access, accesses []*Access) (values [][]byte, own int) {
 		case a.Result() != nil:
 			value = a.ValueAfter(a.Result(), a.Operand())
 		case values == nil:
-			view := viewOfWord(flag)
+			view := viewOfWord(flag.Region, flag.Bounds)
 			value = a.ValueAfter(view.Read(view.Before(a.From)), a.Operand())
 		default:
 			value = a.ValueAfter(value, a.Operand())

@@ -17,6 +17,7 @@ import (
 //     origin records the weighted total of what it adds to each.
 //  2. A block's writes are cut into runs, each of which ends at a snapshot (additions.go).
 //  3. If all writes of a run are additions of one type, the total after the run is the total before it plus theirs.
+//  4. Flags in the block are no part of a run. Their values are guessed from their checksums (flagChange).
 
 type blockKey struct {
 	region *shadow.Region
@@ -143,4 +144,23 @@ func (s *totalsCheck) rangeOf(block blockKey) *Range {
 	slices.SortFunc(r.Members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.number, b.number)) })
 	r.Members = slices.CompactFunc(r.Members, func(a, b Member) bool { return a.Access == b.Access })
 	return r
+}
+
+// takeFlags removes from a block's members, and returns, the words that are written apart from its long additions.
+func (s *totalsCheck) takeFlags(r *Range) (flags writtenPieces) {
+	at := slices.IndexFunc(r.Members, func(m Member) bool { return !m.writesWord() && m.kindOfSum().HasBlockTotal() })
+	if at < 0 {
+		return nil
+	}
+	kind, block := r.Members[at].kindOfSum(), r.Pieces[0].Span
+	for _, piece := range s.period.written().within(block) {
+		isNoFlag := func(m Member) bool {
+			return m.Is(op.Writes) && (m.Bounds != piece.Span || m.kindOfSum().SumsAlike(kind))
+		}
+		if piece.Size() <= op.WordSize && block.Contains(piece.Span) && !slices.ContainsFunc(piece.of.Members, isNoFlag) {
+			flags = append(flags, piece)
+		}
+	}
+	r.Members = slices.DeleteFunc(r.Members, func(m Member) bool { return m.writesWord() && len(flags.within(m.Bounds)) > 0 })
+	return flags
 }

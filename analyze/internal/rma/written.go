@@ -24,9 +24,23 @@ func (r *Range) writerBetween(from, until op.Position) *Access {
 		r.writers = writersAmong(r.Members)
 	}
 	w := r.writers
-	begun := sort.Search(len(w.accesses), func(i int) bool { return w.accesses[i].From >= until })
-	if begun > 0 && w.longest[begun-1].Until > from {
+	if begun := w.begunBefore(until); begun > 0 && w.longest[begun-1].Until > from {
 		return w.longest[begun-1]
+	}
+	return nil
+}
+
+func (w *writers) begunBefore(position op.Position) int {
+	return sort.Search(len(w.accesses), func(i int) bool { return w.accesses[i].From >= position })
+}
+
+// valueAt returns the operand of the latest put that a snapshot of their word seems to show, or nil.
+func (w *writers) valueAt(word *shadow.View, s *shadow.Snapshot) []byte {
+	begun := w.begunBefore(s.At)
+	for _, a := range slices.Backward(w.accesses[max(begun-MaxLaterWrites, 0):begun]) {
+		if a.Overwrites() && a.Operand() != nil && word.Holds(s, a.Operand(), true) {
+			return a.Operand()
+		}
 	}
 	return nil
 }
