@@ -454,3 +454,30 @@ func TestAReceiveThatWasFreedMayHavePassedASendThatIsCancelledLate(t *testing.T)
 		}
 	}
 }
+
+func TestAFollowerReportsDamageToALateWildcardWhenThatCompletes(t *testing.T) {
+	for got, want := range map[string]int{payload: 0, other: 1} {
+		ranks := scriptedJob(t, 2)
+		request := ranks[1].irecv(schema.Any)
+		ranks[0].sendToOne(payload)
+		exchangeMessages(ranks, longWait)
+		ranks[1].waitFor(request, got)
+		if found := findingsOfFollower(t, ranks); found != want {
+			t.Errorf("after receiving %q, the follower has %d findings", got, found)
+		}
+	}
+}
+
+func TestMessagesMustStayInOrderBehindASendThatIsNeverWaitedFor(t *testing.T) {
+	for _, got := range [][]string{{"one", "two"}, {"two", "one"}} {
+		ranks := scriptedJob(t, 2)
+		ranks[0].isendPayloadToOne()
+		ranks[1].write("MPI_Recv", receiveFromZero(payload))
+		exchangeMessages(ranks, longWait)
+		for i, data := range []string{"one", "two"} {
+			ranks[0].sendToOne(data)
+			ranks[1].write("MPI_Recv", receiveFromZero(got[i]))
+		}
+		requireErrorOnlyIf(t, got[0] == "two", "ordering", checkScripted(ranks))
+	}
+}

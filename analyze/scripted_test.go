@@ -18,7 +18,8 @@ import (
 type scriptedRank struct {
 	t       *testing.T
 	dir     string
-	writer  *schema.Writer
+	writer  *schema.Writer // if it is nil, the events are kept instead
+	events  []schema.Event
 	process schema.Process
 	seq     int64
 	now     *int64 // the job's clock
@@ -36,18 +37,23 @@ func scriptedJob(t *testing.T, size int64) (ranks []*scriptedRank) {
 		t.Cleanup(writer.Abandon)
 		r := &scriptedRank{t: t, dir: dir, writer: writer, now: now, process: schema.Process{
 			Rank: rank, Size: size, Host: "node0", Clock: "node0", Level: schema.LevelAuto, Ending: schema.EndingFinalized}}
-		world := schema.Event{Handle: scriptedWorld}
-		world.SetList(schema.RoleRank, rank)
-		world.SetList(schema.RoleMembers, 0, 1, size)
-		r.write(schema.DefineComm.Name, world)
-		element := schema.Event{Handle: scriptedByte}
-		element.SetList(schema.RoleElement, 0)
-		element.SetList(schema.RoleSize, 1)
-		element.SetList(schema.RoleExtent, 1)
-		r.write(schema.DefineElement.Name, element)
+		r.define()
 		ranks = append(ranks, r)
 	}
 	return ranks
+}
+
+// define writes the definitions of scriptedWorld and scriptedByte.
+func (r *scriptedRank) define() {
+	world := schema.Event{Handle: scriptedWorld}
+	world.SetList(schema.RoleRank, r.process.Rank)
+	world.SetList(schema.RoleMembers, 0, 1, r.process.Size)
+	r.write(schema.DefineComm.Name, world)
+	element := schema.Event{Handle: scriptedByte}
+	element.SetList(schema.RoleElement, 0)
+	element.SetList(schema.RoleSize, 1)
+	element.SetList(schema.RoleExtent, 1)
+	r.write(schema.DefineElement.Name, element)
 }
 
 // write writes a whole call, and returns its Seq. A snapshot or a completion that names no operation is the call's own.
@@ -65,7 +71,9 @@ func (r *scriptedRank) write(name string, e schema.Event) int64 {
 			e.Completions[i].Request = r.seq
 		}
 	}
-	if err := r.writer.Write(&e); err != nil {
+	if r.writer == nil {
+		r.events = append(r.events, e)
+	} else if err := r.writer.Write(&e); err != nil {
 		r.t.Fatal(err)
 	}
 	return r.seq

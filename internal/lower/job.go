@@ -98,7 +98,7 @@ type Sink interface {
 	End(posting op.Posting, outcome op.Outcome, message *op.Op)
 	// Probe receives a probe whose place in the order of matching is known. A matched probe is then posted too.
 	Probe(probe *op.Probe)
-	// Cancel says that the program has asked to cancel a send or a receive.
+	// Cancel says that the program has asked to cancel a receive.
 	Cancel(posting op.Posting)
 	// Finish receives any other operation, unless a step has carried a copy of it. Such an operation arrives in an
 	// op.Finish step.

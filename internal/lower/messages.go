@@ -224,9 +224,6 @@ func (r *Rank) cancel(c *call) {
 			r.requests.cancelling++
 			r.sink.Cancel(q.receive)
 		}
-		if q.send.Serial != 0 {
-			r.sink.Cancel(q.send)
-		}
 	}
 }
 

@@ -24,13 +24,11 @@ type batch struct {
 	Events  []order.Event // for targets
 }
 
-// sendUpdate is the end of a send if Op is set. Otherwise it is the start, unless IsCancelling is set.
+// sendUpdate is the end of a send if Op is set. Otherwise it is the start.
 type sendUpdate struct {
 	op.Posting
 	Outcome op.Outcome
 	Op      *op.Op
-	// IsCancelling stands for a call of lower.Sink.Cancel.
-	IsCancelling bool
 	// IncludesStart is set for an end that stands for the start as well.
 	IncludesStart bool
 }

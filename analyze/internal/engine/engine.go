@@ -17,8 +17,7 @@
 // so that a batch is encoded, and later used, while it is still in the processor's cache.
 //
 // No unit's results depend on when its input arrives. So a report is the same however the work is split, and however
-// much is read in a round. The exception is the messages behind a long-pending request (match/long_pending.go): if it is
-// cancelled, or their data must decide their pairs, some may be checked in one split and ambiguous in another.
+// much is read in a round.
 package engine
 
 import (

@@ -269,13 +269,7 @@ func (r *rank) Post(posting op.Posting) {
 
 func (r *rank) Probe(probe *op.Probe) { r.receiver.Probe(probe) }
 
-func (r *rank) Cancel(posting op.Posting) {
-	if posting.IsReceive {
-		r.receiver.Cancel(posting)
-	} else {
-		r.send(sendUpdate{Posting: posting, IsCancelling: true})
-	}
-}
+func (r *rank) Cancel(posting op.Posting) { r.receiver.Cancel(posting) }
 
 func (r *rank) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	if posting.IsReceive {
@@ -325,16 +319,11 @@ func (r *reader) send(send sendUpdate) {
 
 func (r *reader) deliver(send *sendUpdate) {
 	receiver := r.byIndex[r.check.job.Process(send.To).Index].receiver
-	switch {
-	case send.Op != nil:
-		if send.IncludesStart {
-			receiver.Post(send.Posting)
-		}
-		receiver.End(send.Posting, send.Outcome, send.Op)
-	case send.IsCancelling:
-		receiver.Cancel(send.Posting)
-	default:
+	if send.Op == nil || send.IncludesStart {
 		receiver.Post(send.Posting)
+	}
+	if send.Op != nil {
+		receiver.End(send.Posting, send.Outcome, send.Op)
 	}
 }
 

@@ -8,171 +8,228 @@ import (
 )
 
 // A send or a receive is normally paired once it has ended, since until then it may be cancelled. But a program may wait
-// for one late or never, and all later messages would pile up behind it. There are two ways to let them pass.
+// for one late or never, and all later messages would pile up behind it. So a request that thousands of its rank's later
+// ones have passed is late. It gives way, and its real end is queued as an entry of its own, behind all others.
 //
-//   - If its channel is known, it is assumed to have matched. It is set aside with its partner until it ends.
-//   - A wildcard receive, or one that is being cancelled, may or may not have taken a channel's message. It is suspended,
-//     and posted anew when it ends. The pairs in between are uncertain, so their data decides (suspects.go).
+//   - A receive on one channel has matched, since a later one has (MPI 4.1, section 3.5). It takes its send, and the two
+//     are set aside until it ends.
+//   - A send takes its receive in the same way. It may yet be cancelled, so it is a doubt until it ends, or the data
+//     shows that it has matched.
+//   - A wildcard receive, or one that is being cancelled, is suspended: it takes no send, and is a doubt until it ends.
+//
+// An end closes its doubt. If the guess was wrong, the channel then has an entry too few. That one is paired out of turn.
 
-const (
-	receivesPerSweep = 1 << 12
-	// maxSuspended keeps the wrong pairs few enough to be sorted out by their data. Each suspended receive can cause one.
-	maxSuspended = suspectDelay / 4
-)
+// Patience is about how many requests must pass a pending one to make it late. Only tests change it.
+var Patience = 1 << 12
 
-// Sweep must be called after each receive has ended. Now and then it lets the messages pass that a pending send or receive
-// has held back since the previous sweep. Which receives it suspends depends only on the receiver's own trace.
+// maxSuspended keeps the wrong pairs few enough to be sorted out by their data. Each suspended receive can cause one.
+const maxSuspended = suspectDelay / 4
+
+// sweepSends makes the pending sends late that are far ahead of one that has ended.
+func (m *Mailbox[T]) sweepSends(ended *Entry[T]) {
+	c := ended.channel
+	ahead := before(&c.sends, ended.place)
+	for i := len(before(&c.sends, c.sweptTo)); i <= len(ahead)-Patience; i++ {
+		c.sweptTo = ahead[i].place
+		if !ahead[i].ended {
+			m.giveWay(ahead[i])
+		}
+	}
+}
+
+// Sweep must be called after each receive has ended. Now and then it makes the receives late that have held back another
+// since the previous sweep.
 func (m *Mailbox[T]) Sweep() {
 	m.receivesSinceSweep++
-	if m.receivesSinceSweep < receivesPerSweep {
+	if m.receivesSinceSweep < Patience {
 		return
 	}
 	m.receivesSinceSweep = 0
 	var unknown []*Entry[T]
-	for _, e := range m.pendingAhead() {
+	for _, e := range m.passedReceives() {
 		switch {
 		case !e.hasHeldBack:
 			e.hasHeldBack = true
 		case e.channel == nil || e.isCancelling:
 			unknown = append(unknown, e)
 		default:
-			m.assumeMatched(e)
+			m.giveWay(e)
+			m.advance(e.channel)
 		}
 	}
-	if len(m.suspended)+len(unknown) > maxSuspended {
+	if m.suspended+len(unknown) > maxSuspended {
 		return
 	}
 	for _, e := range unknown {
-		m.suspend(e)
+		m.suspended++
+		m.giveWay(e)
+		m.End(e, op.Outcome{Unsure: true})
 	}
 }
 
-// pendingAhead returns the pending entries that hold back a receive or a probe that has ended, in order: the sends that
-// it needs, and the earlier receives that could have matched its message. Each has matched, unless it was cancelled
-// (MPI 4.1, section 3.5).
-func (m *Mailbox[T]) pendingAhead() (pending []*Entry[T]) {
-	lastEnded := map[channelKey]int64{}
-	for key, c := range m.channels {
+// passedReceives returns the pending receives that could have matched the message of a later receive or probe, in order.
+func (m *Mailbox[T]) passedReceives() (passed []*Entry[T]) {
+	lastPassing := map[*pattern[T]]place{}
+	for _, c := range m.channels {
 		for i, e := range slices.Backward(c.receives.All()) {
-			if !e.ended || e.dropped || e.isAssumed {
-				continue
-			}
-			for _, pattern := range key.patterns() {
-				lastEnded[pattern] = max(lastEnded[pattern], e.Serial)
-			}
-			for _, send := range c.sends.All()[:min(i+1, c.sends.Len())] {
-				if !send.ended && !send.isCancelling {
-					pending = append(pending, send)
+			if e.ended && !e.dropped && !e.isLate && e.isInTurn() {
+				passed = append(passed, c.receives.All()[:i]...)
+				for _, p := range m.patternsOf(c) {
+					lastPassing[p] = max(lastPassing[p], e.place)
 				}
-			}
-			break
-		}
-	}
-	for pattern, serial := range lastEnded {
-		receives := m.receivesOf(pattern)
-		for _, e := range receives[:placeOf(receives, serial)] {
-			if !e.ended {
-				pending = append(pending, e)
+				break
 			}
 		}
 	}
-	slices.SortFunc(pending, func(a, b *Entry[T]) int { return cmp.Compare(a.Serial, b.Serial) })
-	return pending
-}
-
-func (m *Mailbox[T]) assumeMatched(e *Entry[T]) {
-	e.isAssumed = true
-	m.End(e, op.Outcome{Happened: true})
-}
-
-func (m *Mailbox[T]) suspend(e *Entry[T]) {
-	if m.suspended == nil {
-		m.suspended = map[op.Posting]bool{}
+	for p, at := range lastPassing {
+		passed = append(passed, before(&p.waiting, at)...)
 	}
-	m.suspended[e.Posting] = true
-	m.beginDoubt(e)
-	m.End(e, op.Outcome{})
+	passed = slices.DeleteFunc(passed, func(e *Entry[T]) bool { return e.ended })
+	slices.SortFunc(passed, func(a, b *Entry[T]) int { return cmp.Compare(a.place, b.place) })
+	return passed
 }
 
-// Resume posts a suspended receive anew, behind all others, and returns its entry. It returns nil for any other posting.
+func (m *Mailbox[T]) giveWay(e *Entry[T]) {
+	if m.late == nil {
+		m.late = map[op.Posting]*Entry[T]{}
+	}
+	e.ended, e.isLate, m.late[e.Posting] = true, true, e
+}
+
+// Resume queues the end of a late request, and returns that entry for End. It returns nil for any other posting. Without a
+// judge no pair is set aside, so only a suspended receive has such an end.
 func (m *Mailbox[T]) Resume(posting op.Posting) *Entry[T] {
-	if len(m.suspended) == 0 || !m.suspended[posting] {
+	if len(m.late) == 0 || m.late[posting] == nil {
 		return nil
 	}
-	delete(m.suspended, posting)
-	doubts := m.doubts[keyOf(posting.Envelope)]
-	latest := &doubts[len(doubts)-1]
-	latest.causes, latest.last = latest.causes-1, m.lastReceive
-	posting.Serial = m.lastReceive
-	e := m.Post(posting)
-	e.isOutOfTurn, e.isResumed = true, true
-	return e
-}
-
-// Cancel notes that the program has asked to cancel a send or a receive.
-func (r *Receiver) Cancel(posting op.Posting) {
-	if !posting.IsReceive {
-		e := r.pendingEntry(posting)
-		e.isAssumed, e.isCancelling = false, true
-	} else if e := r.mailbox.Find(posting); e != nil {
-		e.isCancelling = true
+	late := m.late[posting]
+	delete(m.late, posting)
+	wasSuspended := posting.IsReceive && (late.channel == nil || late.isCancelling)
+	if !wasSuspended && m.judge == nil {
+		return nil
 	}
-}
-
-// setAside keeps a pair until its send and its receive have really ended.
-func (r *Receiver) setAside(p pair) {
-	p.receive.Value.arriving = false
-	if !p.receive.isProbe {
-		r.aside[p.send.Posting] = p
-		if !p.receive.isResumed {
-			r.aside[p.receive.Posting] = p
-		}
-		return
+	e := &Entry[T]{Posting: posting, place: late.place.next(), endOf: late}
+	if wasSuspended {
+		m.suspended, e.endOf = m.suspended-1, nil
 	}
-	probes := r.probesAside[p.send.Posting]
-	if !slices.ContainsFunc(probes, func(e *Entry[message]) bool { return e.Value.probe.Status.Bytes == p.receive.Value.probe.Status.Bytes }) {
-		r.probesAside[p.send.Posting] = append(probes, p.receive)
-	}
-}
-
-// doubtPairsBehind is called when a send that was set aside turns out not to have happened. The pairs that have passed it
-// are off by one, so their data decides.
-func (r *Receiver) doubtPairsBehind(send *Entry[message]) {
-	r.judgeArrivals(0)
-	r.wrongProbes = slices.DeleteFunc(r.wrongProbes, func(w wrongProbe) bool { return w.send.Envelope == send.Envelope })
-	var shifted, others []*suspect
-	for _, s := range r.suspects {
-		if s.send.Envelope == send.Envelope && s.receive.maxShift < anyShift {
-			s.receive.maxShift, shifted = anyShift, append(shifted, s)
-		} else {
-			others = append(others, s)
-		}
-	}
-	r.suspects = others
-	for _, s := range shifted {
-		r.suspect(s)
-	}
-}
-
-// pendingEntry returns the entry of a send or a receive that has not really ended. It first undoes whatever was done to
-// let later messages pass, but leaves isAssumed for the caller to clear.
-func (r *Receiver) pendingEntry(posting op.Posting) *Entry[message] {
-	if e := r.mailbox.Resume(posting); e != nil {
+	if late.channel == nil {
+		// The doubts of two wildcards must not close at one place.
+		m.lastReceive = m.lastReceive.next() + 2
+		p := m.pattern(posting.Envelope)
+		e.place, p.closed = m.lastReceive, append(p.closed, m.lastReceive)
 		return e
 	}
-	if len(r.aside) > 0 {
-		p := r.aside[posting]
-		for _, e := range [...]*Entry[message]{p.send, p.receive} {
-			if e == nil {
-				continue
-			}
-			if !e.isResumed {
-				delete(r.aside, e.Posting)
-			}
-			r.mailbox.putBack(e)
+	e.channel, e.closesDoubt = m.channel(keyOf(posting.Envelope)), wasSuspended
+	q := e.queue()
+	if posting.IsReceive {
+		e.place = m.lastReceive.next()
+	} else if q.Len() > 0 {
+		e.place = q.All()[q.Len()-1].place.next()
+	}
+	q.Push(e)
+	return e
+}
+
+// isInTurn reports whether the entry has the place at which it was posted.
+func (e *Entry[T]) isInTurn() bool { return e.place == placeOf(e.Serial) && !e.closesDoubt }
+
+// closeDoubt closes the doubt that an entry makes up for, if there is one.
+func (m *Mailbox[T]) closeDoubt(e *Entry[T]) {
+	if e.closesDoubt {
+		e.closesDoubt, e.channel.doubts = false, e.channel.doubts-1
+	}
+}
+
+// setAside keeps a pair until its late send or receive has really ended.
+func (m *Mailbox[T]) setAside(send, receive *Entry[T]) {
+	c := send.channel
+	send.partner, receive.partner = receive, send
+	c.latePairs++
+	if receive.maxShift > 0 {
+		receive.maxShift = anyShift // the next sends will be gone by the time it is judged
+	}
+	if send.isLate {
+		send.isDoubt, c.lastLateSend, c.doubts, c.lateSends = true, send, c.doubts+1, c.lateSends+1
+	}
+}
+
+// refuteCancellation is called before a send is paired. If a late send is the only doubt, and is cancelled, the previous
+// receive has got this one. Mostly the data shows that it has not, so that the pairs from here on are certain.
+func (m *Mailbox[T]) refuteCancellation(c *channel[T], send, receive *Entry[T]) {
+	previous, late := c.previous, c.lastLateSend
+	isOnlyDoubt := late != nil && late.isDoubt && m.doubtsAt(c, c.lastReceive) == 1
+	areInTurn := previous != nil && previous.maxShift < anyShift && send.isInTurn()
+	if isOnlyDoubt && areInTurn && !m.judge.mayHaveGot(previous, send) {
+		late.isDoubt, c.doubts = false, c.doubts-1
+	}
+	c.previous = receive
+	if receive.isLate {
+		c.previous = nil
+	}
+}
+
+// endLate handles the end of a late request, in its turn.
+func (m *Mailbox[T]) endLate(end *Entry[T]) {
+	c, e, partner := end.channel, end.endOf, end.endOf.partner
+	if !e.isLate {
+		return // dropUnreceived has brought it forward
+	}
+	e.channel, e.isLate, e.dropped, e.unsure = c, false, end.dropped, end.unsure
+	if partner == nil {
+		m.drop(e)
+		return
+	}
+	send, receive := e, partner
+	if e.IsReceive {
+		send, receive = partner, e
+	}
+	if send == e || e.dropped && send.isLate {
+		c.lateSends--
+		if send.isDoubt {
+			send.isDoubt, c.doubts = false, c.doubts-1
 		}
 	}
-	e := r.mailbox.Find(posting)
-	e.ended = false
-	return e
+	if partner.isLate && !e.dropped {
+		return
+	}
+	e.partner, partner.partner = nil, nil
+	c.latePairs--
+	if !e.dropped {
+		m.judge.paired(send, receive)
+		return
+	}
+	if partner.IsReceive {
+		partner.place = c.lastReceive
+	}
+	partner.closesDoubt, c.doubts, c.previous = true, c.doubts+1, nil
+	partner.queue().Insert(0, partner)
+	m.drop(e)
+}
+
+// dropUnreceived drops the first send of a channel whose receiver has ended, and reports whether it could. A late send
+// that is cancelled leaves its receive to one of these, so they first wait a while for such an end.
+func (m *Mailbox[T]) dropUnreceived(c *channel[T]) bool {
+	if c.lateSends > 0 {
+		next := c.sends.All()[:min(c.sends.Len(), Patience)]
+		end := slices.IndexFunc(next, func(e *Entry[T]) bool { return e.endOf != nil && e.endOf.isLate && e.endOf.partner != nil })
+		if end >= 0 && next[end].ended {
+			m.endLate(next[end])
+			return true
+		}
+		if len(next) < Patience {
+			return false
+		}
+	}
+	send := c.sends.Front()
+	if !send.ended {
+		return false
+	}
+	if !send.dropped {
+		m.judge.taken(send)
+	}
+	if c.lateSends > 0 {
+		c.doubts += anyShift
+	}
+	m.drop(c.sends.Pop())
+	return true
 }

@@ -7,8 +7,6 @@
 package match
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"sort"
 
@@ -21,35 +19,60 @@ import (
 //
 // A channel is the messages with one communicator, source and tag. They do not overtake each other, so the k-th receive
 // posted on a channel matches its k-th send. A wildcard receive joins a channel once its status is known. Until then it
-// holds back every later receive whose message it could have matched. The pairs do not depend on the order in which the
-// traces of different ranks are read.
+// holds back every later receive whose message it could have matched.
+//
+// A doubt is a request of which it is not known whether it took part in matching: it was cancelled and freed, say, or it
+// is still pending (long_pending.go). Each doubt may shift the pairs behind it by one. So a receive's maxShift counts the
+// doubts that are open at its place, and its own send is its partner or one of the next maxShift. Only the data can tell
+// which (suspects.go).
+//
+// A channel has two queues. The sender's trace alone decides what is in one, and the receiver's what is in the other.
+// The channel takes entries only from their fronts, and waits whenever it lacks one. So its pairs, and their order, do
+// not depend on the order in which the ranks' traces are read.
 type Mailbox[T any] struct {
-	// Paired is called for each pair, once both the send and the receive have ended. It may be nil.
-	Paired func(send, receive *Entry[T])
+	judge judge[T] // may be nil
 
 	channels map[channelKey]*channel[T]
 	// recent caches the channels that were used last, by a hash of their key.
-	recent    [8]*channel[T]
-	wildcards map[channelKey][]*Entry[T] // in the order posted; the first is unresolved
-	// doubts has, for each pattern, the ranges of receives whose pairs are uncertain, in order.
-	doubts map[channelKey][]doubt
-	// lastReceive is the Serial of the latest receive or probe, and lastWildcard that of the latest wildcard.
-	lastReceive, lastWildcard int64
+	recent [8]*channel[T]
 
-	suspended          map[op.Posting]bool // see long_pending.go
-	receivesSinceSweep int
+	patterns map[channelKey]*pattern[T]
+	// patternsAdded tells a channel whether its list of patterns is up to date.
+	patternsAdded int
+	// wildcards counts those that wait in a pattern, or have ever been a doubt.
+	wildcards int
+	// lastReceive is the latest place among the receives, and lastWildcard that of the latest wildcard.
+	lastReceive, lastWildcard place
+
+	// late has the requests that have given way and not yet ended. Of the receives among them, suspended are doubts.
+	late                          map[op.Posting]*Entry[T]
+	suspended, receivesSinceSweep int
 }
 
-// doubt is the range of Serials that follows a receive which may have matched a message, but is not in that message's
-// channel. Causes counts such receives. The range has no end while there are any. MaxShift counts all that it has had.
-type doubt struct {
-	after, last      int64
-	causes, maxShift int
+// judge is told what becomes of the entries of each channel, in an order that depends only on the trace.
+type judge[T any] interface {
+	// taken is called for each send that happened or is late, in its turn.
+	taken(send *Entry[T])
+	// paired is called once both have ended. A probe does not wait for a late send.
+	paired(send, receive *Entry[T])
+	// unpaired is called for an entry that will have no partner.
+	unpaired(e *Entry[T])
+	// mayHaveGot reports whether the data allows that a receive got a send.
+	mayHaveGot(receive, send *Entry[T]) bool
+	// hasEnded reports whether a rank will add no more entries.
+	hasEnded(rank int64) bool
 }
 
-// A receive's maxShift is how many sends beyond its partner its own may be. Each earlier receive that may have taken a
-// message adds one. From anyShift on, its own send may be any.
+// anyShift is the maxShift of a receive whose own send may be any, even an earlier one.
 const anyShift = maxSuspended + 1
+
+// place orders the entries of a queue. It leaves room between two Serials for the ends of late requests.
+type place int64
+
+func placeOf(serial int64) place { return place(serial) << 20 }
+
+// next returns the place for an end that is queued behind p. Several ends may share it.
+func (p place) next() place { return p | 1 }
 
 type channelKey struct {
 	scope     op.Scope
@@ -58,46 +81,66 @@ type channelKey struct {
 
 func keyOf(e op.Envelope) channelKey { return channelKey{e.Scope, e.From, e.Tag} }
 
-// patterns returns the keys of the receives that match a channel's messages: three kinds of wildcard, and its own.
-func (k channelKey) patterns() [4]channelKey {
-	return [...]channelKey{{k.scope, schema.Any, k.tag}, {k.scope, k.from, schema.Any}, {k.scope, schema.Any, schema.Any}, k}
-}
-
 type channel[T any] struct {
 	channelKey
 	sends, receives queue.Queue[*Entry[T]]
-	// maxShift grows with each operation of which it is not known whether it took part in matching. All later pairs may
-	// then be off by one.
-	maxShift int
+	// doubts counts the open doubts that have left the queues, and latePairs the pairs that wait for the end of a late
+	// request. Of those, lateSends wait for their send.
+	doubts, latePairs, lateSends int
+	// lastReceive is the place of the receive that was paired last. No send before sweptTo holds back the channel for long.
+	lastReceive, sweptTo place
+	// lastLateSend is the last that was set aside, and previous the last receive that was paired since then.
+	lastLateSend, previous *Entry[T]
 	// hasDroppedSend is set if a send has been dropped since the last pair. A probe may have found that one before it was
 	// cancelled.
 	hasDroppedSend bool
-	// wasShifted is set once a send has been dropped out of turn. The pairs that were set aside behind it are off by one.
-	wasShifted bool
+
+	patterns      []*pattern[T] // those that match the channel's messages
+	patternsAdded int
+	heldBy        *pattern[T] // the last whose holdsBack it was added to
+	inquiry       *inquiry    // nil unless a Receiver holds something back
 }
 
-func (c *channel[T]) isUncertain() bool { return c.maxShift > 0 }
+// pattern has the wildcard receives with one envelope.
+type pattern[T any] struct {
+	waiting queue.Queue[*Entry[T]] // in the order posted; the first is unresolved
+	// holdsBack has the channels that wait for the first.
+	holdsBack []*channel[T]
+	// opened and closed have the places at which its doubts begin and end, in order.
+	opened, closed []place
+}
+
+func (p *pattern[T]) doubtsAt(at place) int {
+	opened, _ := slices.BinarySearch(p.opened, at)
+	closed, _ := slices.BinarySearch(p.closed, at+1)
+	return opened - closed
+}
 
 // Entry is a send, a receive or a probe.
 type Entry[T any] struct {
 	op.Posting
 	Value T
-	// maxShift is not 0 for a receive if the send that it is paired with may not have been its own.
+
+	place    place
+	channel  *channel[T] // nil for a wildcard that is not resolved
 	maxShift int
 
 	// dropped is set if the entry takes no part in matching, and unsure if it may have done so all the same.
 	ended, dropped, unsure bool
 	isProbe                bool // it is paired like a receive, but leaves the send for the next
-	// isAssumed is set if it only counts as ended, and hasHeldBack if a sweep has found it holding back a receive.
-	isAssumed, hasHeldBack, isCancelling bool
-	// isOutOfTurn is set if it has left its place in the order of matching, so that later entries may have passed it.
-	isOutOfTurn bool
-	// isResumed is set for a receive that was posted anew. Its Posting may equal that of another receive.
-	isResumed bool
 
-	channel   *channel[T]   // nil for a wildcard that is not resolved
-	holdsBack []*channel[T] // the channels that wait for this wildcard to be resolved
+	// The rest is for long_pending.go.
+	hasHeldBack, isCancelling bool
+	// isLate is set while the entry only counts as ended. It waits with its partner, if it has one.
+	isLate  bool
+	isDoubt bool // it is a late send that counts among its channel's doubts
+	// closesDoubt is set if the entry is queued out of turn, to make up for the shift that a doubt may have caused.
+	closesDoubt    bool
+	partner, endOf *Entry[T]
 }
+
+// keptEmpty is how many channels, and how many patterns, are kept although they are empty. Most are used again.
+const keptEmpty = 32
 
 func (m *Mailbox[T]) slot(key channelKey) **channel[T] {
 	return &m.recent[uint64(key.from+3*key.tag)%uint64(len(m.recent))]
@@ -118,218 +161,279 @@ func (m *Mailbox[T]) channel(key channelKey) *channel[T] {
 	return *slot
 }
 
+func (m *Mailbox[T]) forgetIfEmpty(c *channel[T]) {
+	isEmpty := c.sends.Len()+c.receives.Len()+c.doubts+c.latePairs == 0 && c.inquiry == nil
+	if isEmpty && len(m.channels) > keptEmpty && m.channels[c.channelKey] == c {
+		delete(m.channels, c.channelKey)
+		*m.slot(c.channelKey) = nil
+	}
+}
+
+func (m *Mailbox[T]) pattern(envelope op.Envelope) *pattern[T] {
+	p := m.patterns[keyOf(envelope)]
+	if p == nil {
+		if m.patterns == nil {
+			m.patterns = map[channelKey]*pattern[T]{}
+		}
+		p = &pattern[T]{}
+		m.patterns[keyOf(envelope)] = p
+		m.patternsAdded++
+	}
+	return p
+}
+
+// patternsOf returns the patterns that may bear on a channel's pairs.
+func (m *Mailbox[T]) patternsOf(c *channel[T]) []*pattern[T] {
+	if m.wildcards == 0 {
+		return nil
+	}
+	if c.patternsAdded != m.patternsAdded {
+		c.patterns, c.patternsAdded = c.patterns[:0], m.patternsAdded
+		for _, key := range [...]channelKey{{c.scope, schema.Any, c.tag}, {c.scope, c.from, schema.Any}, {c.scope, schema.Any, schema.Any}} {
+			if p := m.patterns[key]; p != nil {
+				c.patterns = append(c.patterns, p)
+			}
+		}
+	}
+	return c.patterns
+}
+
 // Post adds a send or a receive.
 func (m *Mailbox[T]) Post(posting op.Posting) *Entry[T] {
-	e, key := &Entry[T]{Posting: posting}, keyOf(posting.Envelope)
-	switch {
-	case !posting.IsReceive:
-		e.channel = m.channel(key)
-		e.channel.sends.Push(e)
-	case posting.HasWildcard():
-		if m.wildcards == nil {
-			m.wildcards = map[channelKey][]*Entry[T]{}
-		}
-		m.wildcards[key] = append(m.wildcards[key], e)
-		m.lastReceive, m.lastWildcard = e.Serial, e.Serial
-	default:
-		e.channel = m.channel(key)
-		e.channel.receives.Push(e)
-		m.lastReceive = e.Serial
+	e := &Entry[T]{Posting: posting, place: placeOf(posting.Serial)}
+	if posting.IsReceive {
+		m.lastReceive = e.place
+	}
+	if posting.IsReceive && posting.HasWildcard() {
+		m.pattern(posting.Envelope).waiting.Push(e)
+		m.lastWildcard, m.wildcards = e.place, m.wildcards+1
+	} else {
+		e.channel = m.channel(keyOf(posting.Envelope))
+		e.queue().Push(e)
 	}
 	return e
 }
 
+// queue returns the sends or the receives of the entry's channel, whichever it belongs to.
+func (e *Entry[T]) queue() *queue.Queue[*Entry[T]] {
+	if e.IsReceive {
+		return &e.channel.receives
+	}
+	return &e.channel.sends
+}
+
+// before returns the entries of a queue that come before a place.
+func before[T any](q *queue.Queue[*Entry[T]], at place) []*Entry[T] {
+	entries := q.All()
+	return entries[:sort.Search(len(entries), func(i int) bool { return entries[i].place >= at })]
+}
+
 // repeatedProbe returns the unpaired probe that must have found the same send as a new one, or nil.
 func (m *Mailbox[T]) repeatedProbe(probe op.Posting) *Entry[T] {
-	key := keyOf(probe.Envelope)
-	receives := m.receivesOf(key)
-	if len(receives) == 0 {
+	c, at := m.channel(keyOf(probe.Envelope)), placeOf(probe.Serial)
+	if c.receives.Len() == 0 {
 		return nil
 	}
-	last := receives[len(receives)-1]
-	wildcardMayComeBetween := last.Serial <= m.lastWildcard && m.unresolvedBefore(key, probe.Serial) != nil
-	if !last.isProbe || wildcardMayComeBetween {
+	last := c.receives.All()[c.receives.Len()-1]
+	wildcardMayComeBetween := last.place <= m.lastWildcard && m.unresolvedBefore(c, at) != nil
+	if !last.isProbe || wildcardMayComeBetween || m.doubtsAt(c, last.place) != m.doubtsAt(c, at) {
 		return nil
 	}
 	return last
 }
 
-// receivesOf returns the receives of a channel, or the wildcards with a pattern.
-func (m *Mailbox[T]) receivesOf(key channelKey) []*Entry[T] {
-	if c := m.channels[key]; c != nil {
-		return c.receives.All()
-	}
-	return m.wildcards[key]
-}
-
-// placeOf returns the index of the first entry whose Serial is at least the given one.
-func placeOf[T any](entries []*Entry[T], serial int64) int {
-	return sort.Search(len(entries), func(i int) bool { return entries[i].Serial >= serial })
-}
-
-// Find returns the entry of a posting, or nil if that has been paired.
+// Find returns the entry of a posting, or nil if that has left its queue.
 func (m *Mailbox[T]) Find(posting op.Posting) *Entry[T] {
-	var entries []*Entry[T]
+	var q *queue.Queue[*Entry[T]]
 	switch key := keyOf(posting.Envelope); {
 	case !posting.IsReceive:
-		entries = m.channel(key).sends.All()
+		q = &m.channel(key).sends
 	case posting.HasWildcard():
-		entries = m.wildcards[key]
+		q = &m.pattern(posting.Envelope).waiting
 	default:
-		entries = m.channel(key).receives.All()
+		q = &m.channel(key).receives
 	}
-	// A receive that was posted anew shares its Serial with another receive.
-	for at := placeOf(entries, posting.Serial); at < len(entries) && entries[at].Serial == posting.Serial; at++ {
-		if entries[at].Posting == posting && !entries[at].isResumed {
-			return entries[at]
-		}
+	if at := len(before(q, placeOf(posting.Serial))); at < q.Len() && q.All()[at].Posting == posting {
+		return q.All()[at]
 	}
 	return nil
 }
 
-// Resolve moves a wildcard receive into the channel of the message that it got, if its outcome names that. It reports
-// whether the entry is now in a channel.
-func (m *Mailbox[T]) Resolve(e *Entry[T], outcome op.Outcome) bool {
-	hasEnvelope := outcome.From != schema.Any && outcome.Tag != schema.Any
-	if e.channel == nil && outcome.Happened && hasEnvelope {
-		e.channel = m.channel(channelKey{e.Scope, outcome.From, outcome.Tag})
-		e.channel.receives.Insert(placeOf(e.channel.receives.All(), e.Serial+1), e)
-		m.release(e)
-	}
-	return e.channel != nil
+// namesMessage reports whether an outcome has the envelope of a message.
+func namesMessage(outcome op.Outcome) bool {
+	return outcome.Happened && outcome.From != schema.Any && outcome.Tag != schema.Any
 }
 
 // End records how a send or a receive ended. It is never paired if no message left or arrived, or if it is a wildcard
-// that cannot be resolved.
+// whose outcome does not name its message.
 func (m *Mailbox[T]) End(e *Entry[T], outcome op.Outcome) {
-	isInChannel := m.Resolve(e, outcome)
-	e.ended, e.dropped, e.unsure = true, !outcome.Happened || !isInChannel, outcome.Unsure
-	if isInChannel {
+	isWildcard := e.channel == nil
+	if isWildcard && namesMessage(outcome) {
+		e.channel = m.channel(channelKey{e.Scope, outcome.From, outcome.Tag})
+		e.queue().Insert(len(before(e.queue(), e.place)), e)
+	}
+	e.ended, e.dropped, e.unsure = true, !outcome.Happened || e.channel == nil, outcome.Unsure
+	if !e.IsReceive && e.channel.sends.Len() > Patience {
+		m.sweepSends(e)
+	}
+	if isWildcard {
+		p := m.pattern(e.Envelope)
+		// A program may cancel and free wildcards for ever, and so many doubts already stand for any shift.
+		if e.channel == nil && (outcome.Happened || outcome.Unsure) && p.doubtsAt(e.place) < 2*anyShift {
+			m.openDoubt(p, e.place)
+		}
+		m.release(p, keyOf(e.Envelope))
+	}
+	if e.channel != nil {
 		m.advance(e.channel)
+	}
+}
+
+func (m *Mailbox[T]) openDoubt(p *pattern[T], at place) {
+	index, _ := slices.BinarySearch(p.opened, at)
+	p.opened, m.wildcards = slices.Insert(p.opened, index, at), m.wildcards+1
+}
+
+// release removes the wildcards that have ended from the front of a pattern, and pairs the receives that they held back.
+func (m *Mailbox[T]) release(p *pattern[T], key channelKey) {
+	if p.waiting.Len() == 0 || !p.waiting.Front().ended {
 		return
 	}
-	if outcome.Happened || outcome.Unsure {
-		m.beginDoubt(e)
+	for p.waiting.Len() > 0 && p.waiting.Front().ended {
+		p.waiting.Pop()
+		m.wildcards--
 	}
-	m.release(e)
-}
-
-// beginDoubt makes the pairs uncertain that come after a receive and fit its pattern.
-func (m *Mailbox[T]) beginDoubt(e *Entry[T]) {
-	if m.doubts == nil {
-		m.doubts = map[channelKey][]doubt{}
+	if p.waiting.Len()+len(p.opened) == 0 && len(m.patterns) > keptEmpty {
+		delete(m.patterns, key)
 	}
-	key := keyOf(e.Envelope)
-	doubts := m.doubts[key]
-	if len(doubts) == 0 || doubts[len(doubts)-1].causes == 0 {
-		doubts = append(doubts, doubt{after: e.Serial})
-		m.doubts[key] = doubts
-	}
-	latest := &doubts[len(doubts)-1]
-	latest.after, latest.causes, latest.maxShift = min(latest.after, e.Serial), latest.causes+1, latest.maxShift+1
-}
-
-// release lets the receives that a wildcard held back be paired, now that it has been resolved or has ended.
-func (m *Mailbox[T]) release(e *Entry[T]) {
-	key := keyOf(e.Envelope)
-	waiting := m.wildcards[key]
-	for len(waiting) > 0 && (waiting[0].channel != nil || waiting[0].ended) {
-		waiting = waiting[1:]
-	}
-	m.wildcards[key] = waiting
-	if len(waiting) == 0 {
-		delete(m.wildcards, key)
-	}
-	held := e.holdsBack
-	e.holdsBack = nil
+	held := p.holdsBack
+	p.holdsBack = nil
 	for _, c := range held {
+		c.heldBy = nil
 		m.advance(c)
 	}
 }
 
-// unresolvedBefore returns an unresolved wildcard that was posted before a receive and could have matched its message,
-// or nil.
-func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
-	if len(m.wildcards) == 0 {
-		return nil
-	}
-	patterns := key.patterns()
-	for _, pattern := range patterns[:len(patterns)-1] {
-		if waiting := m.wildcards[pattern]; len(waiting) > 0 && waiting[0].Serial < serial {
-			return waiting[0]
+// unresolvedBefore returns the pattern of an unresolved wildcard that was posted before a place and could have matched
+// the channel's message, or nil.
+func (m *Mailbox[T]) unresolvedBefore(c *channel[T], at place) *pattern[T] {
+	for _, p := range m.patternsOf(c) {
+		if p.waiting.Len() > 0 && p.waiting.Front().place < at {
+			return p
 		}
 	}
 	return nil
 }
 
-// maxShiftOf returns the maxShift of the receive with the serial.
-func (m *Mailbox[T]) maxShiftOf(c *channel[T], serial int64) int {
-	maxShift := c.maxShift
-	if len(m.doubts) == 0 {
-		return maxShift
+// doubtsAt returns how many doubts are open for the channel's next receive, if that has the place.
+func (m *Mailbox[T]) doubtsAt(c *channel[T], at place) int {
+	doubts := c.doubts
+	for _, p := range m.patternsOf(c) {
+		doubts += p.doubtsAt(at)
 	}
-	for _, pattern := range c.patterns() {
-		for _, d := range slices.Backward(m.doubts[pattern]) {
-			if d.causes == 0 && d.last < serial {
-				break
-			}
-			if d.after < serial {
-				maxShift += d.maxShift
-			}
-		}
-	}
-	return maxShift
+	return doubts
+}
+
+// isSettled reports whether the receives that a channel has paired so far got just the sends that it has paired, in
+// whatever order.
+func (m *Mailbox[T]) isSettled(c *channel[T]) bool {
+	return c.latePairs == 0 && m.doubtsAt(c, c.lastReceive) == 0
 }
 
 // advance pairs the sends and receives at the front of a channel, as far as no later event can change the pairs.
 func (m *Mailbox[T]) advance(c *channel[T]) {
-	for c.receives.Len() > 0 && c.receives.Front().ended {
-		receive := c.receives.Front()
-		if wildcard := m.unresolvedBefore(c.channelKey, receive.Serial); wildcard != nil {
-			if last := len(wildcard.holdsBack) - 1; last < 0 || wildcard.holdsBack[last] != c {
-				wildcard.holdsBack = append(wildcard.holdsBack, c)
-			}
-			return
-		}
-		if receive.dropped {
-			c.receives.Pop()
-			if receive.unsure {
-				c.maxShift++
-			}
-			continue
-		}
-		if c.sends.Len() == 0 || !c.sends.Front().ended {
-			return
-		}
-		send := c.sends.Front()
-		if send.dropped {
-			c.sends.Pop()
-			c.hasDroppedSend, c.wasShifted = true, c.wasShifted || send.isOutOfTurn
-			if send.unsure {
-				c.maxShift = anyShift
-			}
-			continue
-		}
-		c.receives.Pop()
-		receive.maxShift = m.maxShiftOf(c, receive.Serial)
-		mayBeOffByOne := receive.isProbe && c.hasDroppedSend || receive.isOutOfTurn && c.wasShifted
-		if mayBeOffByOne {
-			receive.maxShift = anyShift
-		}
-		if !receive.isProbe {
-			c.sends.Pop()
-			c.hasDroppedSend = false
-		}
-		if m.Paired != nil {
-			m.Paired(send, receive)
-		}
+	for m.step(c) {
 	}
-	// A few empty channels are kept, since most are used again.
-	const keptChannels = 32
-	isBlank := c.sends.Len()+c.receives.Len() == 0 && !c.isUncertain() && !c.wasShifted
-	if isBlank && len(m.channels) > keptChannels && m.channels[c.channelKey] == c {
-		delete(m.channels, c.channelKey)
-		*m.slot(c.channelKey) = nil
+	m.forgetIfEmpty(c)
+}
+
+// step takes an entry or a pair from the front of a channel, and reports whether it could.
+func (m *Mailbox[T]) step(c *channel[T]) bool {
+	var send *Entry[T]
+	if c.sends.Len() > 0 {
+		send = c.sends.Front()
+	}
+	if send != nil && send.endOf != nil && send.ended {
+		m.endLate(c.sends.Pop())
+		return true
+	}
+	if c.receives.Len() == 0 {
+		return send != nil && m.hasEnded(send.To) && m.dropUnreceived(c)
+	}
+	receive := c.receives.Front()
+	if !receive.ended {
+		return false
+	}
+	if p := m.unresolvedBefore(c, receive.place); p != nil {
+		if c.heldBy != p {
+			p.holdsBack, c.heldBy = append(p.holdsBack, c), p
+		}
+		return false
+	}
+	// The next of the sends may turn out to be the end of a late one, which goes first.
+	needsSend := !receive.dropped && receive.endOf == nil
+	mustWait := send == nil && (needsSend || c.lateSends > 0) && !m.hasEnded(c.from)
+	switch {
+	case mustWait || needsSend && send != nil && !send.ended:
+		return false
+	case receive.endOf != nil:
+		m.endLate(c.receives.Pop())
+	case !needsSend || send == nil:
+		m.drop(c.receives.Pop())
+	case send.dropped:
+		m.drop(c.sends.Pop())
+	default:
+		m.pair(send, c.receives.Pop())
+	}
+	return true
+}
+
+func (m *Mailbox[T]) hasEnded(rank int64) bool { return m.judge != nil && m.judge.hasEnded(rank) }
+
+// drop handles an entry that has left its queue without a partner.
+func (m *Mailbox[T]) drop(e *Entry[T]) {
+	c := e.channel
+	if e.dropped {
+		m.closeDoubt(e)
+	}
+	switch {
+	case !e.dropped:
+	case !e.IsReceive && e.unsure:
+		c.doubts, c.hasDroppedSend = c.doubts+anyShift, true
+	case !e.IsReceive:
+		c.hasDroppedSend = true
+	case e.unsure:
+		c.doubts++
+	}
+	if m.judge != nil && !e.isLate {
+		m.judge.unpaired(e)
+	}
+}
+
+func (m *Mailbox[T]) pair(send, receive *Entry[T]) {
+	c := send.channel
+	if !receive.isProbe && (send.isLate || c.lateSends > 0) {
+		m.refuteCancellation(c, send, receive)
+	}
+	receive.maxShift = m.doubtsAt(c, receive.place)
+	if !send.isInTurn() || !receive.isInTurn() || receive.isProbe && c.hasDroppedSend {
+		receive.maxShift = anyShift
+	}
+	if !receive.isProbe {
+		c.sends.Pop()
+		c.lastReceive, c.hasDroppedSend = receive.place, false
+		if m.judge != nil {
+			m.judge.taken(send)
+		}
+		m.closeDoubt(send)
+		m.closeDoubt(receive)
+	}
+	switch {
+	case m.judge == nil:
+	case !receive.isProbe && (send.isLate || receive.isLate):
+		m.setAside(send, receive)
+	default:
+		m.judge.paired(send, receive)
 	}
 }
 
@@ -337,16 +441,16 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 // if that is the matching send, and not possibly an earlier one. Nil and true mean that the send has not been posted
 // yet; nil and false, that it cannot be identified.
 func (m *Mailbox[T]) Sender(envelope op.Envelope, serial int64) (send *Entry[T], exact bool) {
-	c := m.channel(keyOf(envelope))
-	earlier := c.receives.All()[:placeOf(c.receives.All(), serial)]
+	c, at := m.channel(keyOf(envelope)), placeOf(serial)
+	earlier := before(&c.receives, at)
 	switch {
-	case c.isUncertain():
+	case c.doubts > 0:
 		return nil, false
 	case len(earlier) >= c.sends.Len():
 		return nil, true
 	}
 	send = c.sends.All()[len(earlier)]
-	return send, m.unresolvedBefore(c.channelKey, serial) == nil && m.maxShiftOf(c, serial) == 0 && !send.dropped
+	return send, m.unresolvedBefore(c, at) == nil && m.doubtsAt(c, at) == 0 && !send.dropped
 }
 
 // Withdraw removes a send that was assumed to have ended but did not happen, or a receive that got no message, so that
@@ -362,45 +466,10 @@ func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
 	}
 	c := m.channel(keyOf(posting.Envelope))
 	if outcome.Unsure || e == nil {
-		c.maxShift = anyShift
+		c.doubts += anyShift
 	}
-	if e == nil {
-		return
-	}
-	m.remove(e)
-}
-
-// queue returns the sends or the receives of the entry's channel, whichever it belongs to.
-func (e *Entry[T]) queue() *queue.Queue[*Entry[T]] {
-	if e.IsReceive {
-		return &e.channel.receives
-	}
-	return &e.channel.sends
-}
-
-// remove takes an entry out of its channel.
-func (m *Mailbox[T]) remove(e *Entry[T]) {
-	entries := e.queue().All()
-	first := placeOf(entries, e.Serial)
-	e.queue().Remove(first + slices.Index(entries[first:], e))
-	m.advance(e.channel)
-}
-
-// putBack returns an entry that was paired or removed to its place. Its channel may have been deleted meanwhile.
-func (m *Mailbox[T]) putBack(e *Entry[T]) {
-	e.channel, e.isOutOfTurn = m.channel(e.channel.channelKey), true
-	e.queue().Insert(placeOf(e.queue().All(), e.Serial), e)
-}
-
-// Unpaired yields the entries that are left on each channel, and whether that channel's pairs are uncertain. All
-// entries must have ended.
-func (m *Mailbox[T]) Unpaired(yield func(entries []*Entry[T], uncertain bool) bool) {
-	for _, c := range slices.SortedFunc(maps.Values(m.channels), func(a, b *channel[T]) int {
-		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))
-	}) {
-		left := slices.DeleteFunc(slices.Concat(c.sends.All(), c.receives.All()), func(e *Entry[T]) bool { return e.dropped })
-		if len(left) > 0 && !yield(left, c.isUncertain()) {
-			return
-		}
+	if e != nil {
+		e.queue().Remove(len(before(e.queue(), e.place)))
+		m.advance(c)
 	}
 }

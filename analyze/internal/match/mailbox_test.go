@@ -50,11 +50,20 @@ func randomProgram(random *rand.Rand) (p program) {
 	return p
 }
 
+// pairsBySerial is a judge that only notes each receive's send.
+type pairsBySerial map[int64]int64
+
+func (p pairsBySerial) paired(send, receive *Entry[struct{}]) { p[receive.Serial] = send.Serial }
+func (pairsBySerial) taken(*Entry[struct{}])                  {}
+func (pairsBySerial) unpaired(*Entry[struct{}])               {}
+func (pairsBySerial) mayHaveGot(_, _ *Entry[struct{}]) bool   { return true }
+func (pairsBySerial) hasEnded(int64) bool                     { return false }
+
 func TestPairsDoNotDependOnHowRanksAreInterleaved(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		p, pairs := randomProgram(random), map[int64]int64{}
-		m := Mailbox[struct{}]{Paired: func(send, receive *Entry[struct{}]) { pairs[receive.Serial] = send.Serial }}
+		p, pairs := randomProgram(random), pairsBySerial{}
+		m := Mailbox[struct{}]{judge: pairs}
 		for len(p.ranks[0])+len(p.ranks[1])+len(p.ranks[receiver]) > 0 {
 			actions := &p.ranks[random.IntN(len(p.ranks))]
 			for range min(random.IntN(20), len(*actions)) {

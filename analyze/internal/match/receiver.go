@@ -1,20 +1,22 @@
 package match
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/internal/queue"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Receiver checks the point-to-point messages to one rank.
 //
 //  1. A Mailbox pairs each receive with its send.
-//  2. The pairs are judged in the order in which the receives completed, so that findings do not depend on how far each
-//     sender's trace has been read.
+//  2. Each channel's pairs are judged in order, whatever the other channels have got to. So findings do not depend on how
+//     far each sender's trace has been read.
 //  3. A pair whose data differs is held back as a suspect, because later pairs may show that messages were swapped
 //     (suspects.go).
 //  4. The statuses of probes and of wildcard receives are compared with what was sent (statuses.go).
@@ -22,56 +24,41 @@ type Receiver struct {
 	process *op.Process
 	rules   rules.Pass
 	// close is called with each operation once it has its verdict.
-	close    func(*op.Op)
-	mailbox  Mailbox[message]
-	arrivals queue.Queue[*Entry[message]] // completed receives that have not been judged, in order of completion
-	// overdueArrival is the Serial of the oldest arrival at the last call of JudgeNow.
-	overdueArrival int64
-	// firstOfAnyTag is the Serial of the rank's first receive with a wildcard tag, or 0.
-	firstOfAnyTag int64
+	close   func(*op.Op)
+	mailbox Mailbox[message]
+	// completed counts the receives that have ended, and latest has the last few, the newest first.
+	completed int
+	latest    [rememberedPairs]*Entry[message]
+	hasAnyTag bool // some receive had a wildcard tag
 	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
 	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
-	// inDoubt has the channels whose pairs may be off by one, as their leftover sends or receives show.
-	inDoubt   map[channelKey]bool
 	truncated Truncated
-	// aside has the long-pending sends and receives that have left their channels, each with its partner if it has one.
-	// probesAside has the probes that found such a send, one for each count.
-	aside       map[op.Posting]pair
-	probesAside map[op.Posting][]*Entry[message]
+	// probesAside has the probes that found a late send, one for each count.
+	probesAside map[*Entry[message]][]*Entry[message]
 
-	judged int // how many pairs have been compared
-	// earlier and recent are rings of the latest pairs: what each sent, and the pair itself if a wildcard tag lets it
-	// overtake.
-	earlier  [rememberedPairs]sentPayload
-	recent   [rememberedPairs]pair
-	suspects []*suspect
-	// uncompared has the latest sends whose data no receive was shown to have, and that a suspect may have got.
-	uncompared []uncomparedSend
-	// openCandidates has, for each channel, the candidates to which later sends will be added (candidates.go).
-	openCandidates map[channelKey][]*candidates
-
-	wrongProbes []wrongProbe
+	inquiries []*channel[message] // the channels that have one
+	// wrong has the suspects that are to be reported, once their neighbours can help to explain them.
+	wrong []*suspect
+	// leftovers collects the entries without a partner, once isFinishing is set.
+	leftovers   []*Entry[message]
+	isFinishing bool
 }
 
-const (
-	rememberedPairs = 4
-	// maxArrivals limits how many completed receives wait for the send of an earlier one.
-	maxArrivals = 1 << 16
-)
+const rememberedPairs = 4
 
 type message struct {
 	op    *op.Op // nil until it ends, for a probe, and for a message that a probe has claimed and that was never received
 	probe *op.Probe
-	// For a receive, send is set once it is paired, and arriving while it waits for its turn in Receiver.arrivals.
-	send       *Entry[message]
-	arriving   bool
-	candidates *candidates // set if it is uncertain, and may have got only a few sends
+	// number is how many receives had ended before a receive or a probe. It is the clock by which suspects age.
+	number int
+	// earlier and later are a receive's neighbours in the order of completion, the nearest first, until it has its verdict.
+	earlier, later [rememberedPairs]*Entry[message]
+	// send is the one that a receive was first compared with, and differs is set if their data did.
+	send                           *Entry[message]
+	differs, isJudged, isConcluded bool
 	// isMiscounted is set for a send if a probe gave a wrong count for it.
 	isMiscounted bool
-	// mayHavePassed is set for a send that was paired while another was set aside. If that one is cancelled, this one has
-	// gone to another receive.
-	mayHavePassed bool
 }
 
 type pair struct{ send, receive *Entry[message] }
@@ -102,70 +89,53 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
-	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{},
-		inDoubt: map[channelKey]bool{}, truncated: truncated, aside: map[op.Posting]pair{}, probesAside: map[op.Posting][]*Entry[message]{},
-		openCandidates: map[channelKey][]*candidates{}}
-	r.mailbox.Paired = func(send, receive *Entry[message]) {
-		if receive.maxShift > 0 || len(r.openCandidates) > 0 {
-			r.offerCandidate(pair{send, receive})
-		}
-		if send.isAssumed || receive.isAssumed {
-			r.setAside(pair{send, receive})
-			return
-		}
-		receive.Value.send, send.Value.mayHavePassed = send, len(r.aside) > 0
-		if !receive.Value.arriving {
-			r.judge(pair{send, receive})
-		}
-	}
+	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{}, truncated: truncated,
+		probesAside: map[*Entry[message]][]*Entry[message]{}}
+	r.mailbox.judge = r
 	return r
 }
 
 // Post gives a send or a receive its place in the order of matching.
 func (r *Receiver) Post(posting op.Posting) {
 	r.mailbox.Post(posting)
-	if posting.IsReceive && posting.Tag == schema.Any && r.firstOfAnyTag == 0 {
-		r.firstOfAnyTag = posting.Serial
+	r.hasAnyTag = r.hasAnyTag || posting.Tag == schema.Any
+}
+
+// Cancel notes that the program has asked to cancel a receive.
+func (r *Receiver) Cancel(posting op.Posting) {
+	if e := r.mailbox.Find(posting); e != nil && !e.isLate {
+		e.isCancelling = true
 	}
 }
 
 // End records how a posted send or receive ended, and judges the pairs that are ready as a result.
 func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
-	e := r.pendingEntry(posting)
-	// A receive that was assumed to have matched had done so before any cancellation, since a later one had passed it.
-	hasSurelyMatched := e.IsReceive && e.isAssumed && outcome.Unsure && !o.Unordered
+	end := r.mailbox.Resume(posting)
+	if end == nil {
+		end = r.mailbox.Find(posting)
+	}
+	e := cmp.Or(end.endOf, end)
+	e.Value.op = o
+	// A late receive had matched before any cancellation, since a later one had passed it.
+	hasSurelyMatched := e.IsReceive && e.isLate && outcome.Unsure && !o.Unordered
 	if hasSurelyMatched {
 		outcome.Happened, outcome.Unsure = true, false
-	}
-	e.isAssumed, e.Value.op = false, o
-	if len(r.probesAside) > 0 {
-		r.judgeProbesAside(e, outcome)
 	}
 	isFromUnrecordedRank := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
 	switch {
 	case !outcome.Happened:
-		if outcome.Unsure && !posting.IsReceive {
-			r.noteUncompared(e)
-		}
-		if e.isOutOfTurn && !posting.IsReceive {
-			r.doubtPairsBehind(e)
-		}
 		r.close(o)
 	case isFromUnrecordedRank:
 		outcome.Happened = false
 		r.conclude(o, ifDone(o, op.PeerMissing))
-	case !r.mailbox.Resolve(e, outcome):
+	case e.channel == nil && !namesMessage(outcome):
 		r.conclude(o, ifDone(o, op.Ambiguous))
 	case posting.IsReceive:
-		r.arrive(e)
+		r.complete(e)
 	}
-	r.mailbox.End(e, outcome)
+	r.mailbox.End(end, outcome)
 	if posting.IsReceive {
 		r.mailbox.Sweep()
-	}
-	r.judgeArrivals(maxArrivals)
-	if !posting.IsReceive {
-		r.concludeLostSends(e.channel)
 	}
 }
 
@@ -181,39 +151,34 @@ func (r *Receiver) conclude(o *op.Op, verdict op.Verdict) {
 	r.close(o)
 }
 
-// arrive adds a completed receive to those that wait for their turn.
-func (r *Receiver) arrive(receive *Entry[message]) {
-	receive.Value.arriving = true
-	r.arrivals.Push(receive)
-}
-
-// judgeArrivals judges the completed receives in order, as far as they have their sends. If more than limit are
-// waiting, the oldest leave the queue, and are judged whenever they are paired.
-func (r *Receiver) judgeArrivals(limit int) {
-	for r.arrivals.Len() > 0 {
-		receive := r.arrivals.Front()
-		r.concludeIfSendIsLost(receive)
-		wasArriving, isPaired := receive.Value.arriving, receive.Value.send != nil
-		if wasArriving && !isPaired && r.arrivals.Len() <= limit {
-			return
-		}
-		r.arrivals.Pop()
-		receive.Value.arriving = false
-		if wasArriving && isPaired {
-			r.judge(pair{receive.Value.send, receive})
-		}
+func (r *Receiver) concludeEntry(e *Entry[message], verdict op.Verdict) {
+	m := &e.Value
+	if e.IsReceive {
+		m.isJudged, m.isConcluded = true, true
+		clear(m.earlier[:])
+		clear(m.later[:])
+	}
+	if m.op != nil {
+		r.conclude(m.op, verdict)
 	}
 }
 
-// skipOverdueArrival judges the arrivals out of order, if the oldest has lacked its send since the previous call.
-func (r *Receiver) skipOverdueArrival() {
-	if r.arrivals.Len() > 0 && r.arrivals.Front().Serial == r.overdueArrival {
-		r.judgeArrivals(0)
+// complete gives a receive its number and its neighbours.
+func (r *Receiver) complete(receive *Entry[message]) {
+	if r.completed%suspectDelay == 0 {
+		r.tidy()
 	}
-	if r.arrivals.Len() > 0 {
-		r.overdueArrival = r.arrivals.Front().Serial
+	receive.Value.number, receive.Value.earlier = r.completed, r.latest
+	for i, other := range r.latest {
+		if other != nil && !other.Value.isConcluded {
+			other.Value.later[i] = receive
+		}
 	}
+	copy(r.latest[1:], receive.Value.earlier[:])
+	r.latest[0], r.completed = receive, r.completed+1
 }
+
+func (r *Receiver) hasEnded(rank int64) bool { return r.isFinishing || r.truncated[rank] }
 
 func (p pair) transfer() explain.Transfer {
 	return explain.Between(p.send.Value.op.Send, p.receive.Value.op.Recv)
@@ -229,26 +194,41 @@ func (p pair) isSure() bool { return p.receive.maxShift == 0 && !p.isUnordered()
 func (r *Receiver) resolve(p pair, verdict op.Verdict) {
 	send, receive := p.send.Value.op, p.receive.Value.op
 	receive.Partner = send.Process
-	if verdict != op.Checked && (!p.isSure() || p.send.Value.mayHavePassed) {
-		r.noteUncompared(p.send)
-	}
 	r.rules.Observer().Message(send, receive)
-	r.conclude(send, verdict)
-	r.conclude(receive, verdict)
+	r.concludeEntry(p.send, verdict)
+	r.concludeEntry(p.receive, verdict)
 }
 
-func (r *Receiver) judge(p pair) {
-	if p.receive.isProbe {
+// resolveUncompared resolves a pair that has not become a suspect.
+func (r *Receiver) resolveUncompared(p pair, verdict op.Verdict) {
+	if verdict != op.Checked && !p.isSure() {
+		r.noteUncompared(p.send, p.receive)
+	}
+	r.resolve(p, verdict)
+}
+
+func (r *Receiver) paired(send, receive *Entry[message]) {
+	p, c := pair{send, receive}, send.channel
+	r.reportOld(c, receive.Value.number)
+	if receive.isProbe {
 		r.judgeProbe(p)
 		return
 	}
-	if len(r.wrongProbes) > 0 {
-		r.reviewWrongProbes(p)
+	r.judgeProbesAside(send)
+	r.reviewWrongProbes(p)
+	receive.Value.isJudged = true
+	r.judge(p)
+	if c.inquiry != nil && r.mailbox.isSettled(c) {
+		c.inquiry.settle()
 	}
-	send, receive := p.send.Value.op, p.receive.Value.op
+}
+
+func (r *Receiver) judge(p pair) {
+	receive := p.receive.Value.op
 	if receive == nil {
-		r.noteUncompared(p.send)
-		r.conclude(send, op.Unfinished)
+		r.noteUncompared(p.send, p.receive)
+		r.concludeEntry(p.send, op.Unfinished)
+		r.concludeEntry(p.receive, op.Unfinished)
 		return
 	}
 	t := p.transfer()
@@ -258,19 +238,19 @@ func (r *Receiver) judge(p pair) {
 	sizesDiffer := t.From.Size != t.To.Size && !t.From.Unknown && !t.To.Unknown
 	switch {
 	case r.outOfStep[receive.Scope]:
-		r.resolve(p, op.Erroneous)
+		r.resolveUncompared(p, op.Erroneous)
 	case receive.Semantics.ExactCounts && sizesDiffer:
 		r.outOfStep[receive.Scope] = true
 		r.rules.WrongAmount(&t)
-		r.resolve(p, op.Erroneous)
+		r.resolveUncompared(p, op.Erroneous)
 	case !receive.Done:
 		// A truncation is usually fatal, so that the receive never returns.
 		if p.isSure() {
 			r.rules.Truncates(&t)
 		}
-		r.resolve(p, op.Unfinished)
+		r.resolveUncompared(p, op.Unfinished)
 	case !receive.Succeeded():
-		r.resolve(p, r.rules.FailedReceive(&t, p.isSure()))
+		r.resolveUncompared(p, r.rules.FailedReceive(&t, p.isSure()))
 	default:
 		r.compare(p, &t)
 	}
@@ -279,90 +259,103 @@ func (r *Receiver) judge(p pair) {
 // compare checks the data of a pair whose receive succeeded.
 func (r *Receiver) compare(p pair, t *explain.Transfer) {
 	verdict, wrong := t.Compare()
-	mayOvertake := r.firstOfAnyTag != 0 && r.firstOfAnyTag <= p.receive.Serial
-	switch {
-	case wrong:
-		r.suspect(newSuspect(p, r.earlier, r.judged))
-	case p.isSure():
-		if mayOvertake {
-			r.checkOvertaking(p)
+	p.receive.Value.send, p.receive.Value.differs = p.send, wrong
+	if r.hasAnyTag && p.isSure() {
+		for i := range rememberedPairs {
+			r.checkOvertaking(p.receive.Value.earlier[i], p.receive)
+			r.checkOvertaking(p.receive, p.receive.Value.later[i])
 		}
-		if t.To.Op.Status.Bytes != 0 {
-			r.rules.CheckTypes(t)
-		}
-		fallthrough
-	default:
-		r.resolve(p, verdict)
 	}
-	slot := r.judged % rememberedPairs
-	r.earlier[slot], r.judged = sentPayloadOf(t.From.Op), r.judged+1
-	if mayOvertake {
-		r.recent[slot] = p
+	if wrong {
+		r.suspect(newSuspect(p))
+		return
 	}
-	r.reportOldSuspects()
+	if p.isSure() && t.To.Op.Status.Bytes != 0 {
+		r.rules.CheckTypes(t)
+	}
+	r.resolveUncompared(p, verdict)
 }
 
-// checkOvertaking checks the order of one sender's messages with different tags: a receive with a wildcard tag must get
-// the sender's oldest message.
-func (r *Receiver) checkOvertaking(p pair) {
-	for _, other := range r.recent {
-		hasSameSender := other.send != nil && other.send.From == p.send.From && other.send.Scope == p.send.Scope
-		if !hasSameSender || !other.isSure() {
-			continue
-		}
-		first, second := other, p
-		if second.receive.Serial < first.receive.Serial {
-			first, second = second, first
-		}
-		if first.send.Serial > second.send.Serial && first.receive.Accepts(second.send.From, second.send.Tag) {
-			r.rules.Overtaking(first.receive.Value.op, second.send.Value.op, first.send.Value.op)
-		}
+// checkOvertaking checks the order of one sender's messages with different tags, if both neighbours have been compared: a
+// receive with a wildcard tag must get the sender's oldest message.
+func (r *Receiver) checkOvertaking(earlier, later *Entry[message]) {
+	if earlier == nil || later == nil || later.Value.differs {
+		return
+	}
+	first, second := pair{earlier.Value.send, earlier}, pair{later.Value.send, later}
+	if first.send == nil || second.send == nil {
+		return
+	}
+	if second.receive.Serial < first.receive.Serial {
+		first, second = second, first
+	}
+	areCrossed := first.send.From == second.send.From && first.send.Scope == second.send.Scope && first.send.Serial > second.send.Serial
+	areSure := first.isSure() && second.isSure()
+	if areCrossed && areSure && first.receive.Accepts(second.send.From, second.send.Tag) {
+		r.rules.Overtaking(first.receive.Value.op, second.send.Value.op, first.send.Value.op)
 	}
 }
 
 // Finish judges what is left once all ranks have ended.
 func (r *Receiver) Finish() {
-	r.judgeArrivals(0)
-	r.checkEnvelopes()
-	for entries, uncertain := range r.mailbox.Unpaired {
-		for _, e := range entries {
-			r.concludeUnpaired(e, uncertain)
+	r.isFinishing = true
+	channels := slices.SortedFunc(maps.Values(r.mailbox.channels), func(a, b *channel[message]) int {
+		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))
+	})
+	for _, c := range channels {
+		r.mailbox.advance(c)
+		r.reportOld(c, r.completed)
+	}
+	channels = slices.DeleteFunc(channels, func(c *channel[message]) bool { return c.inquiry == nil })
+	r.checkEnvelopes(channels)
+	for _, e := range r.leftovers {
+		r.concludeUnpaired(e)
+	}
+	for _, c := range channels {
+		q := c.inquiry
+		for len(q.suspects) > 0 {
+			s := q.suspects[0]
+			mayLackItsSend := s.receive.maxShift > 0 && !r.hasWholeTrace(c.from)
+			r.decide(q, 0, q.isOffByOne || !s.isWrong() && (q.hasDoubtfulLeftover || mayLackItsSend))
+		}
+		for len(q.wrongProbes) > 0 && !q.isOffByOne && !q.hasDoubtfulLeftover {
+			r.reportOldestProbe(q)
 		}
 	}
-	for len(r.suspects) > 0 {
-		s := r.suspects[0]
-		key := keyOf(s.send.Envelope)
-		mayLackItsSend := s.receive.maxShift > 0 && !op.IsWhole(s.send.Value.op.Process.Process)
-		isProved := s.matchesNoCandidate() && len(r.mailbox.receivesOf(key)) == 0
-		r.reportSuspect(0, !isProved && (r.inDoubt[key] || mayLackItsSend))
+	r.reportWrong(true)
+}
+
+func (r *Receiver) unpaired(e *Entry[message]) {
+	r.judgeProbesAside(e)
+	c := e.channel
+	mayHaveSuspects := c.inquiry != nil || c.doubts+c.latePairs > 0
+	if mayHaveSuspects && !e.IsReceive && (e.unsure || !e.dropped) {
+		r.noteUncompared(e, nil)
 	}
-	for len(r.wrongProbes) > 0 {
-		r.reportOldestProbe()
+	if e.dropped {
+		return
+	}
+	if mayHaveSuspects && !e.isProbe {
+		q := r.inquiryOf(c)
+		q.isOffByOne = q.isOffByOne || gotMessage(e) // a send is missing from the trace
+		q.hasDoubtfulLeftover = q.hasDoubtfulLeftover || c.doubts > 0
+	}
+	if r.isFinishing {
+		r.leftovers = append(r.leftovers, e)
+	} else {
+		r.concludeUnpaired(e)
 	}
 }
 
-// concludeUnpaired concludes a send or a receive that will never be paired. uncertain is that of its channel.
-func (r *Receiver) concludeUnpaired(e *Entry[message], uncertain bool) {
-	if e.isProbe {
-		return
-	}
-	o, peer := e.Value.op, r.process
-	if e.IsReceive {
-		peer = r.process.Job.Process(e.channel.from)
-	} else {
-		r.noteUncompared(e)
-	}
-	// If a send is missing from the trace, the channel's earlier pairs may be off by one too.
-	lacksSend := gotMessage(e)
-	if uncertain || lacksSend {
-		r.inDoubt[e.channel.channelKey] = true
-	}
+// concludeUnpaired concludes a send or a receive that will never be paired.
+func (r *Receiver) concludeUnpaired(e *Entry[message]) {
 	switch {
-	case o == nil:
-	case e.IsReceive && !lacksSend:
-		r.conclude(o, op.Unfinished)
+	case !e.IsReceive:
+		r.concludeEntry(e, unpaired(op.IsWhole(r.process.Process)))
+	case gotMessage(e):
+		r.concludeEntry(e, unpaired(r.hasWholeTrace(e.channel.from)))
 	default:
-		r.conclude(o, unpaired(op.IsWhole(peer.Process)))
+		r.concludeEntry(e, op.Unfinished)
 	}
 }
 

@@ -15,114 +15,119 @@ import (
 type wrongProbe struct {
 	probe     *op.Probe
 	send      *Entry[message]
-	number    int // how many pairs had been compared before it
+	number    int // as in message
 	isOverdue bool
 }
 
 // Probe gives a probe its place among the receives.
 func (r *Receiver) Probe(probe *op.Probe) {
+	if r.process.Job.Process(probe.From) == nil {
+		return
+	}
 	// A program may poll for long without receiving, and a probe is kept until its send has ended.
 	earlier := r.mailbox.repeatedProbe(probe.Posting)
-	addsNothing := earlier != nil && earlier.Value.probe.Status.Bytes == probe.Status.Bytes
-	if addsNothing || r.process.Job.Process(probe.From) == nil {
+	if earlier != nil && earlier.Value.probe.Status.Bytes == probe.Status.Bytes {
 		return
 	}
 	e := r.mailbox.Post(probe.Posting)
-	e.isProbe, e.Value.probe = true, probe
-	r.arrive(e)
+	e.isProbe, e.Value.probe, e.Value.number = true, probe, r.completed
 	r.mailbox.End(e, op.Outcome{Happened: true})
-	r.judgeArrivals(maxArrivals)
 }
 
 // judgeProbe compares a probe's count with the size of the send that it found. Only the first wrong one is reported.
 func (r *Receiver) judgeProbe(p pair) {
 	send, probe := p.send.Value.op, p.receive.Value.probe
+	if p.send.isLate {
+		hasItsCount := func(e *Entry[message]) bool { return e.Value.probe.Status.Bytes == probe.Status.Bytes }
+		if p.receive.maxShift == 0 && !slices.ContainsFunc(r.probesAside[p.send], hasItsCount) {
+			r.probesAside[p.send] = append(r.probesAside[p.send], p.receive)
+		}
+		return
+	}
 	sizeIsKnown := p.receive.maxShift == 0 && !send.Unordered && !send.Send.Unknown
 	if send.Send.Size == probe.Status.Bytes || !sizeIsKnown || p.send.Value.isMiscounted {
 		return
 	}
 	p.send.Value.isMiscounted = true
-	r.wrongProbes = append(r.wrongProbes, wrongProbe{probe: probe, send: p.send, number: r.judged})
-	if len(r.wrongProbes) > suspectDelay {
-		r.reportOldestProbe()
-	}
+	q := r.inquiryOf(p.send.channel)
+	q.wrongProbes = append(q.wrongProbes, wrongProbe{probe: probe, send: p.send, number: p.receive.Value.number})
 }
 
-// judgeProbesAside judges the probes that found a long-pending send, now that it has ended.
-func (r *Receiver) judgeProbesAside(send *Entry[message], outcome op.Outcome) {
-	for _, probe := range r.probesAside[send.Posting] {
-		if outcome.Happened {
+// judgeProbesAside judges the probes that found a late send, now that it has ended.
+func (r *Receiver) judgeProbesAside(send *Entry[message]) {
+	if len(r.probesAside) == 0 {
+		return
+	}
+	for _, probe := range r.probesAside[send] {
+		if !send.dropped {
 			r.judgeProbe(pair{send, probe})
 		}
 	}
-	delete(r.probesAside, send.Posting)
+	delete(r.probesAside, send)
 }
 
-// reviewWrongProbes drops the wrong probes that a pair's receive may really have preceded, and reports those that have
-// waited long enough.
+// reviewWrongProbes drops the wrong probes that a pair's receive may really have preceded.
 func (r *Receiver) reviewWrongProbes(p pair) {
+	q := p.send.channel.inquiry
+	if q == nil || len(q.wrongProbes) == 0 {
+		return
+	}
 	if receive := p.receive.Value.op; receive == nil || receive.Unordered {
 		p.send.Value.isMiscounted = false
-		r.wrongProbes = slices.DeleteFunc(r.wrongProbes, func(w wrongProbe) bool {
+		q.wrongProbes = slices.DeleteFunc(q.wrongProbes, func(w wrongProbe) bool {
 			isItsOwnClaim := w.send == p.send && w.probe.Call.Operation.Kind == schema.KindClaim
-			return w.send.Envelope == p.send.Envelope && !isItsOwnClaim
+			return !isItsOwnClaim
 		})
 	}
 	// A truncation is left to its probe's finding, so that finding must not be dropped later.
 	hasFailed := p.send.Value.isMiscounted && !gotMessage(p.receive)
-	for len(r.wrongProbes) > 0 && (hasFailed || r.judged-r.wrongProbes[0].number > suspectDelay) {
-		r.reportOldestProbe()
+	for len(q.wrongProbes) > 0 && hasFailed || len(q.wrongProbes) > suspectDelay {
+		r.reportOldestProbe(q)
 	}
 }
 
-// reportOverdueProbes reports the probes that were already wrong at its previous call.
-func (r *Receiver) reportOverdueProbes() {
-	for len(r.wrongProbes) > 0 && r.wrongProbes[0].isOverdue {
-		r.reportOldestProbe()
-	}
-	for i := range r.wrongProbes {
-		r.wrongProbes[i].isOverdue = true
-	}
-}
-
-func (r *Receiver) reportOldestProbe() {
-	w := r.wrongProbes[0]
-	r.wrongProbes = r.wrongProbes[1:]
-	if !r.inDoubt[keyOf(w.send.Envelope)] {
-		r.rules.WrongCountOfProbe(w.send.Value.op, w.probe)
-	}
+func (r *Receiver) reportOldestProbe(q *inquiry) {
+	r.rules.WrongCountOfProbe(q.wrongProbes[0].send.Value.op, q.wrongProbes[0].probe)
+	q.wrongProbes = q.wrongProbes[1:]
 }
 
 // checkEnvelopes reports the statuses that name a source and a tag with which no message was left to be found. It needs
-// the sender's whole trace, so it runs once all ranks have ended.
-func (r *Receiver) checkEnvelopes() {
-	lacking, hasLeftoverSend := map[channelKey]int{}, map[channelKey]bool{}
+// the sender's whole trace, so it runs once all ranks have ended. The channels are those with an inquiry.
+func (r *Receiver) checkEnvelopes(channels []*channel[message]) {
+	lacking, hasLeftoverSend, lacksSend := map[channelKey]int{}, map[channelKey]bool{}, map[channelKey]bool{}
 	var leftovers []*Entry[message]
-	for entries, uncertain := range r.mailbox.Unpaired {
-		c := entries[0].channel
+	for _, e := range r.leftovers {
+		c := e.channel
 		switch {
-		case !entries[0].IsReceive:
-			hasLeftoverSend[c.channelKey] = true
-		case uncertain || c.hasDroppedSend || !r.hasWholeTrace(c.from):
+		case !e.IsReceive:
+			// The leftover sends to a truncated trace are not all kept, and may have been received after its end.
+			hasLeftoverSend[c.channelKey] = r.hasWholeTrace(r.process.Rank)
+		case c.doubts > 0 || c.hasDroppedSend || !r.hasWholeTrace(c.from):
 			continue
-		case !slices.ContainsFunc(entries, gotMessage):
-			r.reportUnpairedProbes(entries)
-		}
-		for _, e := range entries {
-			// A receive that was posted anew may be behind one that never ended, and was paired with its send all the same.
-			if gotMessage(e) && !e.isOutOfTurn {
+		case gotMessage(e):
+			lacksSend[c.channelKey] = true
+			// A receive that is out of turn may be behind one that never ended, and was paired with its send all the same.
+			if e.isInTurn() {
 				lacking[c.channelKey]++
 			}
 		}
-		leftovers = append(leftovers, entries...)
+		leftovers = append(leftovers, e)
+	}
+	for _, e := range leftovers {
+		// If a receive got such a message, only the trace lacks its send.
+		if e.isProbe && !lacksSend[e.channel.channelKey] {
+			r.rules.ProbeWithoutSend(e.Value.probe)
+		}
 	}
 	if len(lacking) == 0 {
 		return
 	}
 	// If either channel had later messages, its pairs are off by one. The receive or its real send is then in a suspect.
 	var entries []*Entry[message]
-	for _, s := range r.suspects {
-		entries = append(entries, s.send, s.receive)
+	for _, c := range channels {
+		for _, s := range c.inquiry.suspects {
+			entries = append(entries, s.send, s.receive)
+		}
 	}
 	entries = append(entries, leftovers...)
 	candidates := sendsByData{}
@@ -137,7 +142,7 @@ func (r *Receiver) checkEnvelopes() {
 		}
 		if send := candidates.takeFor(e); send != nil {
 			lacking[e.channel.channelKey]--
-			r.inDoubt[send.channel.channelKey] = true
+			r.inquiryOf(send.channel).isOffByOne = true
 			r.rules.WrongEnvelope(send.Value.op, e.Value.op)
 		}
 	}
@@ -146,16 +151,6 @@ func (r *Receiver) checkEnvelopes() {
 func (r *Receiver) hasWholeTrace(rank int64) bool {
 	process := r.process.Job.Process(rank)
 	return process != nil && op.IsWhole(process.Process)
-}
-
-// reportUnpairedProbes reports the probes among a channel's leftover entries. No receive may have got such a message,
-// since that would show that only the trace lacks its send.
-func (r *Receiver) reportUnpairedProbes(entries []*Entry[message]) {
-	for _, e := range entries {
-		if e.isProbe {
-			r.rules.ProbeWithoutSend(e.Value.probe)
-		}
-	}
 }
 
 // sendsByData has the sends that may have gone to a receive whose status names another envelope.

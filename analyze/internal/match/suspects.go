@@ -1,6 +1,7 @@
 package match
 
 import (
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/internal/op"
@@ -9,21 +10,43 @@ import (
 // suspectDelay is how many more receives a suspect waits for, since the data of one of them may explain it.
 const suspectDelay = 1024
 
+// inquiry is what a Receiver holds back about one channel.
+type inquiry struct {
+	suspects []*suspect
+	// uncompared has the latest sends whose data no receive was shown to have, and that a suspect may have got.
+	uncompared  []uncomparedSend
+	wrongProbes []wrongProbe
+	// The channel's leftover sends or receives show that its pairs are off by one, or that the uncertain ones may be.
+	isOffByOne, hasDoubtfulLeftover bool
+}
+
+func (r *Receiver) inquiryOf(c *channel[message]) *inquiry {
+	if c.inquiry == nil {
+		c.inquiry, r.inquiries = &inquiry{}, append(r.inquiries, c)
+	}
+	return c.inquiry
+}
+
 // suspect is a pair whose data differs, and that has not been reported yet. Its messages may only have matched in
 // another order, legally or not.
 type suspect struct {
 	pair
-	earlier [rememberedPairs]sentPayload // the sends just before it
-	number  int                          // among the pairs that were judged
+	candidates
+	number int // that of its receive, or of the last one that it was swapped with
 	// sentDigest and gotDigest save comparing most suspects with each other. They are 0 if digests cannot tell.
 	sentDigest, gotDigest uint64
-	isOverdue             bool // it was already a suspect at the last call of JudgeNow
-	isExcused             bool // its receive may legally have got an uncomparedSend
+	mayBeShifted          bool          // a doubt may have given it the wrong send
+	isOverdue             bool          // it was already a suspect at the last call of JudgeNow
+	isExcused             bool          // its receive may legally have got an uncomparedSend
+	others                []sentPayload // the sends of the next suspects, once it is known to be wrong
 }
 
-func newSuspect(p pair, earlier [rememberedPairs]sentPayload, number int) *suspect {
-	return &suspect{pair: p, earlier: earlier, number: number, sentDigest: sentDigestOf(p.send), gotDigest: gotDigestOf(p.receive)}
+func newSuspect(p pair) *suspect {
+	return &suspect{pair: p, candidates: candidatesOf(p), number: p.receive.Value.number, mayBeShifted: p.receive.maxShift > 0,
+		sentDigest: sentDigestOf(p.send), gotDigest: gotDigestOf(p.receive)}
 }
+
+func (s *suspect) isSure() bool { return !s.mayBeShifted && !s.isUnordered() }
 
 // gotDigestOf returns the digest that the send of a receive that succeeded must have, or 0 if that is not known.
 func gotDigestOf(e *Entry[message]) uint64 {
@@ -44,37 +67,42 @@ func sentDigestOf(send *Entry[message]) uint64 {
 	return 0
 }
 
-// mayHaveGot reports whether digests allow that the suspect's receive got a message, on the same channel.
-func (s *suspect) mayHaveGot(envelope op.Envelope, digest uint64) bool {
-	return digestsMayAgree(digest, s.gotDigest) && envelope == s.send.Envelope
-}
-
 func digestsMayAgree(a, b uint64) bool { return a == b || a == 0 || b == 0 }
 
 // uncomparedSend is a send that has no receive, or whose pair could not be judged. It never becomes a suspect, so a
 // suspect that got its message cannot be paired anew.
 type uncomparedSend struct {
-	envelope op.Envelope
-	digest   uint64
+	digest uint64
+	until  int // the number of the last suspect that it may excuse
 }
 
 // excuse marks a suspect that may legally have got this send's message.
 func (u uncomparedSend) excuse(s *suspect) {
-	s.isExcused = s.isExcused || s.mayHaveGot(u.envelope, u.digest) && !s.isSure()
+	s.isExcused = s.isExcused || digestsMayAgree(u.digest, s.gotDigest) && s.number <= u.until && !s.isWrong()
 }
 
-// noteUncompared lets a send excuse the present suspects, and keeps it for those to come.
-func (r *Receiver) noteUncompared(send *Entry[message]) {
-	u := uncomparedSend{send.Envelope, sentDigestOf(send)}
-	for _, s := range r.suspects {
+// noteUncompared lets a send excuse the present suspects, and keeps it for those to come. The receive is its partner, or nil.
+func (r *Receiver) noteUncompared(send, receive *Entry[message]) {
+	// Concurrent requests are not far apart, while a doubt may be open for any time.
+	const concurrentReceives = 16 * suspectDelay
+	q, u := r.inquiryOf(send.channel), uncomparedSend{sentDigestOf(send), math.MaxInt}
+	if receive != nil && receive.maxShift == 0 {
+		u.until = receive.Value.number + concurrentReceives
+	}
+	for _, s := range q.suspects {
 		u.excuse(s)
 	}
-	r.uncompared = append(r.uncompared[max(len(r.uncompared)+1-suspectDelay, 0):], u)
+	q.uncompared = append(q.uncompared, u)
+	if len(q.uncompared) > suspectDelay {
+		// The oldest two become one that stands for any data.
+		q.uncompared[1] = uncomparedSend{until: max(q.uncompared[0].until, q.uncompared[1].until)}
+		q.uncompared = q.uncompared[1:]
+	}
 }
 
-// wentTo reports whether the other suspect's receive got this suspect's message, on the same channel.
+// wentTo reports whether the other suspect's receive got this suspect's message.
 func (s *suspect) wentTo(other *suspect) bool {
-	if !other.mayHaveGot(s.send.Envelope, s.sentDigest) {
+	if !digestsMayAgree(s.sentDigest, other.gotDigest) {
 		return false
 	}
 	t := pair{s.send, other.receive}.transfer()
@@ -88,11 +116,12 @@ func (s *suspect) swapSends(other *suspect) {
 // suspect holds a pair back. If it and an earlier suspect may legally have matched in another order, and one got the
 // other's message, they are paired anew instead.
 func (r *Receiver) suspect(s *suspect) {
-	for _, u := range r.uncompared {
+	q := r.inquiryOf(s.send.channel)
+	for _, u := range q.uncompared {
 		u.excuse(s)
 	}
-	for i := len(r.suspects) - 1; i >= 0; i-- {
-		other := r.suspects[i]
+	for i := len(q.suspects) - 1; i >= 0; i-- {
+		other := q.suspects[i]
 		first, second := other, s
 		if !second.wentTo(first) {
 			first, second = s, other
@@ -101,9 +130,11 @@ func (r *Receiver) suspect(s *suspect) {
 			continue
 		}
 		// One receive got the other's message. The two ends that are left make a new pair.
-		r.suspects = slices.Delete(r.suspects, i, i+1)
+		q.suspects = slices.Delete(q.suspects, i, i+1)
 		first.swapSends(second)
-		second.receive.maxShift = max(first.receive.maxShift, second.receive.maxShift)
+		if first.mayBeShifted && !second.mayBeShifted {
+			second.mayBeShifted, second.left = true, unknown
+		}
 		r.resolve(first.pair, op.Checked)
 		second.number, s = s.number, second
 		if s.wentTo(s) {
@@ -111,67 +142,125 @@ func (r *Receiver) suspect(s *suspect) {
 			return
 		}
 	}
-	r.suspects = append(r.suspects, s)
+	q.suspects = append(q.suspects, s)
+	if len(q.suspects) > suspectDelay {
+		r.decide(q, 0, !q.suspects[0].isWrong())
+	}
 }
 
 // isWrong reports whether no legal order of matching explains the suspect's data.
-func (s *suspect) isWrong() bool { return s.isSure() || s.matchesNoCandidate() }
+func (s *suspect) isWrong() bool { return s.left == 0 && !s.isUnordered() }
 
-// reportOldSuspects reports the suspects that have waited long enough. One whose real partner may be still to come waits
-// as long as there is room.
-func (r *Receiver) reportOldSuspects() {
-	for len(r.suspects) > 0 {
-		oldest := r.suspects[0]
-		hasWaited := r.judged-oldest.number > suspectDelay && oldest.isWrong()
-		if !hasWaited && len(r.suspects) <= suspectDelay {
-			return
-		}
-		r.reportSuspect(0, !oldest.isWrong())
+// reportOld decides on a channel's suspects and probes that have waited long enough, by the number of a receive. One whose
+// real partner may be still to come waits as long as there is room.
+func (r *Receiver) reportOld(c *channel[message], now int) {
+	q := c.inquiry
+	if q == nil {
+		return
+	}
+	for len(q.suspects) > 0 && now-q.suspects[0].number > suspectDelay && q.suspects[0].isWrong() {
+		r.decide(q, 0, false)
+	}
+	for len(q.wrongProbes) > 0 && now-q.wrongProbes[0].number > suspectDelay {
+		r.reportOldestProbe(q)
 	}
 }
 
-// JudgeNow reports the suspects that were already there at its previous call, if they are sure to be wrong. The check of a
-// running job calls it, so that a fault is reported soon.
+// tidy frees the memory of the channels that have fallen idle. It does only what their next pair would do first.
+func (r *Receiver) tidy() {
+	r.inquiries = slices.DeleteFunc(r.inquiries, func(c *channel[message]) bool {
+		if c.receives.Len()+c.latePairs > 0 {
+			return false
+		}
+		r.reportOld(c, r.completed)
+		q := c.inquiry
+		mayExcuse := slices.ContainsFunc(q.uncompared, func(u uncomparedSend) bool { return u.until >= r.completed })
+		if mayExcuse || len(q.suspects)+len(q.wrongProbes) > 0 {
+			return false
+		}
+		c.inquiry = nil
+		r.mailbox.forgetIfEmpty(c)
+		return true
+	})
+	r.reportWrong(false)
+}
+
+// JudgeNow reports the suspects and probes that were already there at its previous call, if they are sure to be wrong. The
+// check of a running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
-	r.skipOverdueArrival()
-	r.reportOverdueProbes()
-	for i := 0; i < len(r.suspects); {
-		s := r.suspects[i]
-		if s.isOverdue && s.isWrong() {
-			r.reportSuspect(i, false)
-			continue
+	for _, c := range r.inquiries {
+		q := c.inquiry
+		for len(q.wrongProbes) > 0 && q.wrongProbes[0].isOverdue && !q.isOffByOne {
+			r.reportOldestProbe(q)
 		}
-		s.isOverdue = true
-		i++
+		for i := range q.wrongProbes {
+			q.wrongProbes[i].isOverdue = true
+		}
+		for i := 0; i < len(q.suspects); {
+			s := q.suspects[i]
+			if s.isOverdue && s.isWrong() {
+				r.decide(q, i, false)
+				continue
+			}
+			s.isOverdue = true
+			i++
+		}
 	}
+	r.reportWrong(true)
 }
 
-// reportSuspect judges the suspect with the index. inDoubt is set if it may have been paired wrongly, so that a mismatch
-// proves nothing.
-func (r *Receiver) reportSuspect(index int, inDoubt bool) {
+// decide judges the suspect with the index. inDoubt is set if it may have been paired wrongly, so that a mismatch proves
+// nothing.
+func (r *Receiver) decide(q *inquiry, index int, inDoubt bool) {
 	const othersTried = 16
-	s := r.suspects[index]
-	r.suspects = slices.Delete(r.suspects, index, index+1)
-	later := r.suspects[index:]
+	s := q.suspects[index]
+	q.suspects = slices.Delete(q.suspects, index, index+1)
+	later := q.suspects[index:]
 	switch {
 	case s.wentTo(s): // wasOvertaken has given it its real send, on behalf of an earlier suspect
 		r.resolve(s.pair, op.Checked)
-		return
 	case inDoubt || s.isExcused:
-		r.resolve(s.pair, op.Ambiguous)
-		return
+		r.resolveUncompared(s.pair, op.Ambiguous)
 	case r.wasOvertaken(s, later):
 		r.resolve(s.pair, op.Checked)
-		return
+	default:
+		q.takeCandidate(s)
+		for _, other := range later[:min(len(later), othersTried)] {
+			s.others = append(s.others, sentPayloadOf(other.send.Value.op))
+		}
+		r.wrong = append(r.wrong, s)
 	}
-	r.takeCandidate(s)
+}
+
+// reportWrong reports the wrong pairs whose neighbours have all been judged, or else all of them.
+func (r *Receiver) reportWrong(all bool) {
+	r.wrong = slices.DeleteFunc(r.wrong, func(s *suspect) bool {
+		m := &s.receive.Value
+		isPending := func(e *Entry[message]) bool { return e != nil && !e.Value.isJudged }
+		mustWait := m.later[rememberedPairs-1] == nil || slices.ContainsFunc(m.earlier[:], isPending) || slices.ContainsFunc(m.later[:], isPending)
+		if mustWait && !all {
+			return false
+		}
+		r.report(s)
+		return true
+	})
+}
+
+func (r *Receiver) report(s *suspect) {
 	t := s.transfer()
 	r.rules.Truncates(&t)
-	for _, earlier := range s.earlier {
-		t.Others = earlier.appendAs(t.Others, "an earlier message")
+	for _, e := range s.receive.Value.earlier {
+		if e != nil && e.Value.send != nil {
+			t.Others = sentPayloadOf(e.Value.send.Value.op).appendAs(t.Others, "an earlier message")
+		}
 	}
-	for _, other := range later[:min(len(later), othersTried)] {
-		t.Others = sentPayloadOf(other.send.Value.op).appendAs(t.Others, "another message")
+	for _, e := range s.receive.Value.later {
+		if e != nil && e.Value.differs && e.Value.send != s.send {
+			s.others = append(s.others, sentPayloadOf(e.Value.send.Value.op))
+		}
+	}
+	for _, other := range s.others {
+		t.Others = other.appendAs(t.Others, "another message")
 	}
 	verdict, wrong := t.Compare()
 	if wrong && r.rules.CheckTypes(&t) {

@@ -37,32 +37,3 @@ func (c *collective) lacksOnly(truncated Truncated) bool {
 	}
 	return true
 }
-
-// concludeIfSendIsLost concludes a completed receive that has no send, if its sender's trace has no more.
-func (r *Receiver) concludeIfSendIsLost(receive *Entry[message]) {
-	c := receive.channel
-	isWaiting := receive.Value.arriving && receive.Value.send == nil
-	if isWaiting && c.sends.Len() == 0 && r.truncated[c.from] {
-		receive.Value.arriving = false
-		r.mailbox.remove(receive)
-		r.concludeUnpaired(receive, c.isUncertain())
-	}
-}
-
-// concludeLostSends concludes a channel's sends if the receiver's trace has no more receives, and sets aside those that
-// are pending. It waits until all pairs have been compared, since such a send may excuse a suspect.
-func (r *Receiver) concludeLostSends(c *channel[message]) {
-	if !r.truncated[r.process.Rank] || r.arrivals.Len()+c.receives.Len() > 0 {
-		return
-	}
-	for c.sends.Len() > 0 {
-		send := c.sends.Front()
-		r.mailbox.remove(send)
-		switch {
-		case send.Value.op == nil:
-			r.aside[send.Posting] = pair{send: send}
-		case !send.dropped:
-			r.concludeUnpaired(send, c.isUncertain())
-		}
-	}
-}
