@@ -17,7 +17,8 @@ import (
 //     shows that it has matched.
 //   - A wildcard receive, or one that is being cancelled, is suspended: it takes no send, and is a doubt until it ends.
 //
-// An end closes its doubt. If the guess was wrong, the channel then has an entry too few. That one is paired out of turn.
+// At its end, a suspended receive takes the next send, out of turn. The partner of a request that was set aside and
+// then cancelled is paired anew in the same way. That makes up for the shift, and closes the doubt.
 
 // Patience is about how many requests must pass a pending one to make it late. Only tests change it.
 var Patience = 1 << 12
@@ -207,12 +208,17 @@ func (m *Mailbox[T]) endLate(end *Entry[T]) {
 }
 
 // dropUnreceived drops the first send of a channel whose receiver has ended, and reports whether it could. A late send
-// that is cancelled leaves its receive to one of these, so they first wait a while for such an end.
+// that is cancelled leaves its receive to one of these, so such an end goes first. The sends to a truncated trace may go
+// on for hours, so they wait for it only a while.
 func (m *Mailbox[T]) dropUnreceived(c *channel[T]) bool {
-	if c.lateSends > 0 {
-		next := c.sends.All()[:min(c.sends.Len(), Patience)]
+	send, mayBeNeeded := c.sends.Front(), c.lateSends > 0 && c.doubts > 0
+	if mayBeNeeded {
+		next := c.sends.All()
+		if m.truncated[send.To] {
+			next = next[:min(len(next), Patience)]
+		}
 		end := slices.IndexFunc(next, func(e *Entry[T]) bool { return e.endOf != nil && e.endOf.isLate && e.endOf.partner != nil })
-		if end >= 0 && next[end].ended {
+		if end >= 0 {
 			m.endLate(next[end])
 			return true
 		}
@@ -220,14 +226,13 @@ func (m *Mailbox[T]) dropUnreceived(c *channel[T]) bool {
 			return false
 		}
 	}
-	send := c.sends.Front()
 	if !send.ended {
 		return false
 	}
 	if !send.dropped {
 		m.judge.taken(send)
 	}
-	if c.lateSends > 0 {
+	if mayBeNeeded {
 		c.doubts += anyShift
 	}
 	m.drop(c.sends.Pop())

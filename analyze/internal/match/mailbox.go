@@ -30,7 +30,9 @@ import (
 // The channel takes entries only from their fronts, and waits whenever it lacks one. So its pairs, and their order, do
 // not depend on the order in which the ranks' traces are read.
 type Mailbox[T any] struct {
-	judge judge[T] // may be nil
+	judge        judge[T] // may be nil
+	truncated    Truncated
+	allHaveEnded bool
 
 	channels map[channelKey]*channel[T]
 	// recent caches the channels that were used last, by a hash of their key.
@@ -59,8 +61,6 @@ type judge[T any] interface {
 	unpaired(e *Entry[T])
 	// mayHaveGot reports whether the data allows that a receive got a send.
 	mayHaveGot(receive, send *Entry[T]) bool
-	// hasEnded reports whether a rank will add no more entries.
-	hasEnded(rank int64) bool
 }
 
 // anyShift is the maxShift of a receive whose own send may be any, even an earlier one.
@@ -353,7 +353,7 @@ func (m *Mailbox[T]) step(c *channel[T]) bool {
 	if c.sends.Len() > 0 {
 		send = c.sends.Front()
 	}
-	if send != nil && send.endOf != nil && send.ended {
+	if send != nil && send.endOf != nil {
 		m.endLate(c.sends.Pop())
 		return true
 	}
@@ -388,7 +388,8 @@ func (m *Mailbox[T]) step(c *channel[T]) bool {
 	return true
 }
 
-func (m *Mailbox[T]) hasEnded(rank int64) bool { return m.judge != nil && m.judge.hasEnded(rank) }
+// hasEnded reports whether a rank will add no more entries.
+func (m *Mailbox[T]) hasEnded(rank int64) bool { return m.allHaveEnded || m.truncated[rank] }
 
 // drop handles an entry that has left its queue without a partner.
 func (m *Mailbox[T]) drop(e *Entry[T]) {

@@ -57,7 +57,6 @@ func (p pairsBySerial) paired(send, receive *Entry[struct{}]) { p[receive.Serial
 func (pairsBySerial) taken(*Entry[struct{}])                  {}
 func (pairsBySerial) unpaired(*Entry[struct{}])               {}
 func (pairsBySerial) mayHaveGot(_, _ *Entry[struct{}]) bool   { return true }
-func (pairsBySerial) hasEnded(int64) bool                     { return false }
 
 func TestPairsDoNotDependOnHowRanksAreInterleaved(t *testing.T) {
 	for seed := range uint64(200) {

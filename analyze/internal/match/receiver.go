@@ -33,16 +33,14 @@ type Receiver struct {
 	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
 	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
-	truncated Truncated
 	// probesAside has the probes that found a late send, one for each count.
 	probesAside map[*Entry[message]][]*Entry[message]
 
 	inquiries []*channel[message] // the channels that have one
 	// wrong has the suspects that are to be reported, once their neighbours can help to explain them.
 	wrong []*suspect
-	// leftovers collects the entries without a partner, once isFinishing is set.
-	leftovers   []*Entry[message]
-	isFinishing bool
+	// leftovers collects the entries without a partner, once all ranks have ended.
+	leftovers []*Entry[message]
 }
 
 const rememberedPairs = 4
@@ -89,9 +87,8 @@ func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Oth
 
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
-	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{}, truncated: truncated,
-		probesAside: map[*Entry[message]][]*Entry[message]{}}
-	r.mailbox.judge = r
+	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{}, probesAside: map[*Entry[message]][]*Entry[message]{}}
+	r.mailbox.judge, r.mailbox.truncated = r, truncated
 	return r
 }
 
@@ -177,8 +174,6 @@ func (r *Receiver) complete(receive *Entry[message]) {
 	copy(r.latest[1:], receive.Value.earlier[:])
 	r.latest[0], r.completed = receive, r.completed+1
 }
-
-func (r *Receiver) hasEnded(rank int64) bool { return r.isFinishing || r.truncated[rank] }
 
 func (p pair) transfer() explain.Transfer {
 	return explain.Between(p.send.Value.op.Send, p.receive.Value.op.Recv)
@@ -298,7 +293,7 @@ func (r *Receiver) checkOvertaking(earlier, later *Entry[message]) {
 
 // Finish judges what is left once all ranks have ended.
 func (r *Receiver) Finish() {
-	r.isFinishing = true
+	r.mailbox.allHaveEnded = true
 	channels := slices.SortedFunc(maps.Values(r.mailbox.channels), func(a, b *channel[message]) int {
 		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))
 	})
@@ -337,10 +332,10 @@ func (r *Receiver) unpaired(e *Entry[message]) {
 	}
 	if mayHaveSuspects && !e.isProbe {
 		q := r.inquiryOf(c)
-		q.isOffByOne = q.isOffByOne || gotMessage(e) // a send is missing from the trace
-		q.hasDoubtfulLeftover = q.hasDoubtfulLeftover || c.doubts > 0
+		q.isOffByOne = q.isOffByOne || gotMessage(e) && e.isInTurn() // a send is missing from the trace
+		q.hasDoubtfulLeftover = q.hasDoubtfulLeftover || c.doubts > 0 || !e.isInTurn()
 	}
-	if r.isFinishing {
+	if r.mailbox.allHaveEnded {
 		r.leftovers = append(r.leftovers, e)
 	} else {
 		r.concludeUnpaired(e)

@@ -81,7 +81,7 @@ func (r *Receiver) reviewWrongProbes(p pair) {
 	}
 	// A truncation is left to its probe's finding, so that finding must not be dropped later.
 	hasFailed := p.send.Value.isMiscounted && !gotMessage(p.receive)
-	for len(q.wrongProbes) > 0 && hasFailed || len(q.wrongProbes) > suspectDelay {
+	for len(q.wrongProbes) > 0 && (hasFailed || len(q.wrongProbes) > suspectDelay) {
 		r.reportOldestProbe(q)
 	}
 }
