@@ -481,3 +481,17 @@ func TestMessagesMustStayInOrderBehindASendThatIsNeverWaitedFor(t *testing.T) {
 		requireErrorOnlyIf(t, got[0] == "two", "ordering", checkScripted(ranks))
 	}
 }
+
+func TestAFollowerReportsAFaultBehindAPendingSendOnAQuietChannel(t *testing.T) {
+	for got, want := range map[string]int{"six": 0, "bad": 1} {
+		ranks := scriptedJob(t, 2)
+		ranks[0].isendPayloadToOne()
+		ranks[0].sendToOne("six")
+		ranks[1].write("MPI_Recv", receiveFromZero(payload))
+		ranks[1].write("MPI_Recv", receiveFromZero(got))
+		ranks[1].talkToItself()
+		if found := findingsOfFollower(t, ranks); found != want {
+			t.Errorf("after receiving %q, the follower has %d findings", got, found)
+		}
+	}
+}

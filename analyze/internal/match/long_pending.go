@@ -238,3 +238,19 @@ func (m *Mailbox[T]) dropUnreceived(c *channel[T]) bool {
 	m.drop(c.sends.Pop())
 	return true
 }
+
+// hurrySends makes the sends late that have held back a channel during thousands of receives on others. That depends on
+// how far their senders have been read, so it is only for JudgeNow.
+func (r *Receiver) hurrySends() {
+	for _, c := range r.mailbox.channels {
+		for c.receives.Len() > 1 && c.sends.Len() > 1 && !c.sends.Front().ended {
+			receive := c.receives.Front()
+			hasWaited := receive.ended && !receive.isLate && r.completed-receive.Value.number > Patience
+			if !hasWaited || receive.dropped || receive.endOf != nil {
+				break
+			}
+			r.mailbox.giveWay(c.sends.Front())
+			r.mailbox.advance(c)
+		}
+	}
+}

@@ -188,6 +188,7 @@ func (r *Receiver) tidy() {
 // JudgeNow reports the suspects and probes that were already there at its previous call, if they are sure to be wrong. The
 // check of a running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
+	r.hurrySends()
 	for _, c := range r.inquiries {
 		q := c.inquiry
 		for len(q.wrongProbes) > 0 && q.wrongProbes[0].isOverdue && !q.isOffByOne {
