@@ -164,7 +164,7 @@ func bytesOf[T any](value *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }
 
-// readRing copies the ring, or the tail file if this machine has no ring.
+// readRing copies what has not been read of the ring, or of the tail file if this machine has no ring.
 func (f *journalFiles) readRing() error {
 	f.ring = ringCopy{bytes: f.ring.bytes[:0]}
 	ring := f.openRing()
@@ -172,7 +172,7 @@ func (f *journalFiles) readRing() error {
 	if f.hasRing {
 		defer func() { _ = ring.Close() }()
 		f.ring.isWhole = true
-		return f.ring.read(ring, int64(unsafe.Offsetof(C.struct_journal_ring{}.bytes)))
+		return f.ring.read(ring, int64(unsafe.Offsetof(C.struct_journal_ring{}.bytes)), f.position)
 	}
 	// The tail file is only a supplement, so one that the guard left incomplete is ignored.
 	tail, err := os.OpenFile(f.tailPath(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -182,7 +182,7 @@ func (f *journalFiles) readRing() error {
 	defer func() { _ = tail.Close() }()
 	var header C.struct_journal_tail
 	_, err = tail.ReadAt(bytesOf(&header), 0)
-	if err != nil || f.ring.read(tail, C.sizeof_struct_journal_tail) != nil {
+	if err != nil || f.ring.read(tail, C.sizeof_struct_journal_tail, f.position) != nil {
 		f.ring = ringCopy{}
 		return nil
 	}
@@ -190,8 +190,8 @@ func (f *journalFiles) readRing() error {
 	return nil
 }
 
-// read copies from a ring or a tail file. Both start with the ring's bounds, and have its bytes at offset.
-func (r *ringCopy) read(file *os.File, offset int64) error {
+// read copies a ring or a tail file from a position on. Both start with the ring's bounds, and have its bytes at offset.
+func (r *ringCopy) read(file *os.File, offset, position int64) error {
 	var bounds, again struct{ base, end int64 }
 	if _, err := file.ReadAt(bytesOf(&bounds), 0); err != nil {
 		return fmt.Errorf("its ring is cut short: %w", err)
@@ -200,6 +200,8 @@ func (r *ringCopy) read(file *os.File, offset int64) error {
 	if r.start < 0 || bounds.end-r.start > C.JOURNAL_RING_BYTES {
 		return errors.New("its ring is damaged")
 	}
+	skipped := min(max(position, r.start), bounds.end) - r.start
+	r.start, offset = r.start+skipped, offset+skipped
 	r.bytes = slices.Grow(r.bytes, int(bounds.end-r.start))[:bounds.end-r.start]
 	if _, err := file.ReadAt(r.bytes, offset); err != nil {
 		return fmt.Errorf("its ring is cut short: %w", err)

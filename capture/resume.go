@@ -132,7 +132,7 @@ func (sliceOutput) CopyPayload(start, _ int64) (int64, error) { return start, ni
 func (o sliceOutput) WritePayload(data []byte) (int64, error) { return o.Queue.AddSynthetic(data), nil }
 
 func (o sliceOutput) Bytes(start, length int64) ([]byte, error) {
-	if data := o.Queue.Payload(start, length); data != nil {
+	if data := o.Queue.Store.Read(start, length); data != nil {
 		return data, nil
 	}
 	return nil, errDiscarded

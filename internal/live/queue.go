@@ -26,12 +26,9 @@ type Queue struct {
 	// is recorded only once. They count as used when their event is released.
 	repeats queue.Queue[payloadRange]
 
-	// payloads has the bytes, from the offset payloadStart on, that are not in the store yet.
-	payloads     []byte
-	payloadStart int64
-	// eventStart is the offset of the first payload that was written since the last event.
-	eventStart int64
-	aside      int64 // how many bytes AddSynthetic has stored
+	// These offsets are where the released payloads end, those of the written events, and all.
+	releasedEnd, writtenEnd, payloadEnd int64
+	aside                               int64 // how many bytes AddSynthetic has stored
 
 	lastSeq         int64
 	quietUntil      int64
@@ -58,7 +55,7 @@ type payloadRange struct{ start, length int64 }
 
 // NewQueue returns an empty queue whose payloads start at an offset.
 func NewQueue(payloadStart int64) *Queue {
-	return &Queue{Store: NewStore(), payloadStart: payloadStart, eventStart: payloadStart}
+	return &Queue{Store: NewStore(), releasedEnd: payloadStart, writtenEnd: payloadStart, payloadEnd: payloadStart}
 }
 
 // Write appends a copy of an event.
@@ -68,16 +65,16 @@ func (q *Queue) Write(event *schema.Event) error {
 	copied := &p.events[len(p.events)-1]
 	copied.Snapshots, copied.Completions = copyInto(&p.snapshots, event.Snapshots), copyInto(&p.completions, event.Completions)
 
-	waiting := waitingEvent{start: event.Start, seq: event.Seq, payloadEnd: q.PayloadEnd()}
+	waiting := waitingEvent{start: event.Start, seq: event.Seq, payloadEnd: q.payloadEnd}
 	for i := range event.Snapshots {
 		s := &event.Snapshots[i]
-		if s.Data != schema.NoData && s.Data < q.eventStart {
+		if s.Data != schema.NoData && s.Data < q.writtenEnd {
 			q.repeats.Push(payloadRange{s.Data, s.DataLength()})
 			waiting.repeats++
 		}
 	}
 	q.waiting.Push(waiting)
-	q.eventStart = waiting.payloadEnd
+	q.writtenEnd = waiting.payloadEnd
 	return nil
 }
 
@@ -104,13 +101,14 @@ func (q *Queue) pageWithRoom() *page {
 
 // WritePayload appends bytes to the payloads, and returns their offset.
 func (q *Queue) WritePayload(data []byte) (int64, error) {
-	start := q.PayloadEnd()
-	q.payloads = append(q.payloads, data...)
+	start := q.payloadEnd
+	q.Put(start, data)
+	q.payloadEnd += int64(len(data))
 	return start, nil
 }
 
 // PayloadEnd returns the offset of the next payload.
-func (q *Queue) PayloadEnd() int64 { return q.payloadStart + int64(len(q.payloads)) }
+func (q *Queue) PayloadEnd() int64 { return q.payloadEnd }
 
 // AddSynthetic stores bytes that are not in the journal, and returns their offset, which is beyond that of any journal.
 func (q *Queue) AddSynthetic(data []byte) int64 {
@@ -120,34 +118,14 @@ func (q *Queue) AddSynthetic(data []byte) int64 {
 	return start
 }
 
-// Payload returns a range of the payloads, released or not; or nil. The bytes are valid until the queue is next used.
-func (q *Queue) Payload(start, length int64) []byte {
-	if at := start - q.payloadStart; at >= 0 && length <= int64(len(q.payloads))-at {
-		return q.payloads[at : at+length]
-	}
-	if start+length > q.payloadStart {
-		q.Put(q.payloadStart, q.payloads)
-	}
-	return q.Store.Read(start, length)
-}
-
 // LastSeq returns the greatest Seq that has been released.
 func (q *Queue) LastSeq() int64 { return q.lastSeq }
 
-// Flush moves all payloads to the store, unless an event is waiting.
+// Flush releases all payloads, unless an event is waiting. Their event may be still to come, or may have been dropped.
 func (q *Queue) Flush() {
 	if q.waiting.Len() == 0 {
-		q.storeUpTo(q.PayloadEnd())
+		q.releasedEnd = q.payloadEnd
 	}
-}
-
-func (q *Queue) storeUpTo(end int64) {
-	if end <= q.payloadStart {
-		return
-	}
-	length := end - q.payloadStart
-	q.Put(q.payloadStart, q.payloads[:length])
-	q.payloads, q.payloadStart = q.payloads[:copy(q.payloads, q.payloads[length:])], end
 }
 
 // Close says that no more will be written.
@@ -157,25 +135,28 @@ func (q *Queue) Close() { q.isClosed = true }
 func (q *Queue) Cut() { q.isCut = true }
 
 // Waiting returns how many events and payload bytes have not been released.
-func (q *Queue) Waiting() (events, bytes int) { return q.waiting.Len(), len(q.payloads) }
+func (q *Queue) Waiting() (events, bytes int) {
+	return q.waiting.Len(), int(q.payloadEnd - q.releasedEnd)
+}
 
 // Release makes the events readable that began by a time, which is by the process's clock. The caller must know that
 // all such events have been written.
 func (q *Queue) Release(until int64) {
-	payloadEnd := q.payloadStart
+	// Payloads count as used until their events are released, so that the store keeps them.
+	usedFrom := q.releasedEnd
+	q.use(usedFrom, q.payloadEnd-usedFrom)
 	for q.waiting.Len() > 0 && q.waiting.Front().start <= until {
 		event := q.waiting.Pop()
 		q.readable++
-		q.lastSeq, payloadEnd = max(q.lastSeq, event.seq), event.payloadEnd
+		q.lastSeq, q.releasedEnd = max(q.lastSeq, event.seq), event.payloadEnd
 		for range event.repeats {
 			repeat := q.repeats.Pop()
-			if repeat.start < q.payloadStart {
+			if repeat.start < usedFrom {
 				q.use(repeat.start, repeat.length)
 			}
 		}
 	}
 	q.quietUntil = until
-	q.storeUpTo(payloadEnd)
 }
 
 // QuietUntil returns the time up to which all events have been released.

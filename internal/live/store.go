@@ -3,6 +3,8 @@
 package live
 
 import (
+	"bytes"
+	"iter"
 	"maps"
 	"slices"
 	"sort"
@@ -120,25 +122,41 @@ func (s *Store) blockWithRoom(length int) *block {
 	return b
 }
 
+// Parts yields the parts in which the store has a range, in order, up to the first byte that it lacks. The caller must
+// not change them.
+func (s *Store) Parts(start, length int64) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		at, end := start, start+length
+		for _, p := range s.pieces[s.firstAfter(start):] {
+			if at == end || p.start > at {
+				return
+			}
+			part := s.blockInUse(p).bytes[p.offset:][at-p.start : min(end, p.end())-p.start]
+			if !yield(slices.Clip(part)) {
+				return
+			}
+			at += int64(len(part))
+		}
+	}
+}
+
 // Read returns a range, which the caller must not change; or nil if the store lacks some of it.
 func (s *Store) Read(start, length int64) []byte {
 	if length <= 0 {
 		return []byte{}
 	}
-	var joined []byte
-	for _, p := range s.pieces[s.firstAfter(start):] {
-		if p.start > start {
-			break
+	var parts [][]byte
+	missing := length
+	for part := range s.Parts(start, length) {
+		if int64(len(part)) == length {
+			return part
 		}
-		part := s.blockInUse(p).bytes[p.offset:][start-p.start : p.length]
-		if int64(len(part)) >= length && joined == nil {
-			return part[:length:length]
-		} else if int64(len(part)) >= length {
-			return append(joined, part[:length]...)
-		}
-		joined, start, length = append(joined, part...), p.end(), length-int64(len(part))
+		parts, missing = append(parts, part), missing-int64(len(part))
 	}
-	return nil
+	if missing > 0 {
+		return nil
+	}
+	return bytes.Join(parts, nil)
 }
 
 // use marks a range as used now.

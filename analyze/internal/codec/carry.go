@@ -119,10 +119,13 @@ func (e *Encoder) putCarried() {
 	put(e, &c.sites)
 	lastStart := int64(0)
 	for _, r := range c.payloads {
-		e.putNumber(int64(r.process.Index))
-		e.putNumber(r.start - lastStart)
-		lastStart = r.start
-		e.putBytes(r.process.Read(r.start, r.length))
+		start := r.start
+		for part := range r.process.Live.Parts(r.start, r.length) {
+			e.putNumber(int64(r.process.Index))
+			e.putNumber(start - lastStart)
+			e.putBytes(part)
+			lastStart, start = start, start+int64(len(part))
+		}
 	}
 	c.sites, c.payloads = c.sites[:0], c.payloads[:0]
 }

@@ -33,8 +33,8 @@ const ownAllowance, othersAllowance = 8 << 20, 32 << 20
 // JudgeNow has every unit judge what it has held back since the last call, instead of waiting for events that might
 // explain a fault better. It then drops old payloads. In a team, all members must call it.
 func (c *Check) JudgeNow() error {
-	_, err := c.round(unit.judgeNow)
-	if err == nil {
+	all, err := c.round(unit.judgeNow)
+	if err == nil && all.Busy {
 		_, err = c.runUntilQuiet()
 	}
 	for i, process := range c.job.Processes {
