@@ -14,8 +14,8 @@ import (
 // of 16. It uses the grid whose cells are about its own size, and is entered in each cell that it touches.
 type bufferIndex struct {
 	listed []indexed
-	grids  [gridCount]map[int64][]*indexed
-	filed  int // the number of entries in all grids
+	grids  []map[int64][]*indexed // nil until the list is full
+	filed  int                    // the number of entries in all grids
 }
 
 type indexed struct {
@@ -53,6 +53,9 @@ func (x *bufferIndex) add(b *op.Buffer) {
 		return
 	}
 	grid, entry := gridOf(b.Bounds), &indexed{Buffer: b}
+	if x.grids == nil {
+		x.grids = make([]map[int64][]*indexed, gridCount)
+	}
 	if x.grids[grid] == nil {
 		x.grids[grid] = map[int64][]*indexed{}
 	}

@@ -116,7 +116,6 @@ func (r *Reader[R]) ReadRange(first, end int64, buffer *Keyed[R]) error {
 const stripRows = 64
 
 func (r *Reader[R]) fill(rows []R) error {
-	r.left -= int64(len(rows))
 	for len(rows) > 0 {
 		if r.rowsUntilNextPage == 0 {
 			if err := r.table.read(r.nextPages); err != nil {
@@ -130,7 +129,7 @@ func (r *Reader[R]) fill(rows []R) error {
 		for _, c := range r.varying {
 			c.fill(strip)
 		}
-		rows, r.rowsUntilNextPage = rows[len(strip):], r.rowsUntilNextPage-len(strip)
+		rows, r.rowsUntilNextPage, r.left = rows[len(strip):], r.rowsUntilNextPage-len(strip), r.left-int64(len(strip))
 	}
 	if r.left == 0 {
 		*r = Reader[R]{} // frees the last pages
@@ -140,23 +139,34 @@ func (r *Reader[R]) fill(rows []R) error {
 
 // nextPages loads a page for each column that needs one, and sorts the columns into constant and varying ones.
 func (r *Reader[R]) nextPages(f *openFile) error {
-	r.varying, r.rowsUntilNextPage = r.varying[:0], math.MaxInt
-	for i := range r.cursors {
-		if err := r.cursors[i].nextPage(f); err != nil {
-			return err
-		}
-		r.rowsUntilNextPage = min(r.rowsUntilNextPage, r.cursors[i].rows)
-	}
 	for i := range r.cursors {
 		c := &r.cursors[i]
-		if !c.constant() {
-			r.varying = append(r.varying, c)
-			continue
+		if err := c.nextPage(f); err != nil {
+			return err
 		}
-		c.rows -= r.rowsUntilNextPage
-		if c.variable == nil {
+		if c.constant() && c.variable == nil {
 			c.column.set(r.template[:], c.values)
 		}
 	}
+	r.dropFinished()
+	r.varying, r.rowsUntilNextPage = r.varying[:0], math.MaxInt
+	for i := range r.cursors {
+		r.rowsUntilNextPage = min(r.rowsUntilNextPage, r.cursors[i].rows)
+	}
+	for i := range r.cursors {
+		if c := &r.cursors[i]; c.constant() {
+			c.rows -= r.rowsUntilNextPage
+		} else {
+			r.varying = append(r.varying, c)
+		}
+	}
 	return nil
+}
+
+// dropFinished frees the cursors of the columns that stay constant to the table's end, since the template has their values.
+func (r *Reader[R]) dropFinished() {
+	unfinished := slices.DeleteFunc(r.cursors, func(c cursor[R]) bool { return c.constant() && int64(c.rows) >= r.left })
+	if len(unfinished) < len(r.cursors) {
+		r.cursors = slices.Clone(unfinished)
+	}
 }
