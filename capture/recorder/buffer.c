@@ -215,9 +215,9 @@ NOINLINE FLATTEN static void write_change(struct buffer *buffer, struct observat
 
 NOINLINE FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     bool is_source = buffer->side != SIDE_RECV;
-    if (buffer->read_once)
-        return buffer->is_guarded ? buffer_watch_guard_bytes(buffer) : (void)0;
-    if (!is_observable(buffer) || buffer->seen.unreadable ||
+    if (buffer->read_once && buffer->is_guarded)
+        buffer_watch_guard_bytes(buffer);
+    if (buffer->read_once || !is_observable(buffer) || buffer->seen.unreadable ||
         buffer->seen.logical_time == recorder.logical_time ||
         (is_source && (!buffer->seen.known || buffer->seen.changed)))
         return;
