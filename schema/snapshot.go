@@ -92,9 +92,8 @@ const (
 	MarkContested  // another thread, operation or allocator may have written here
 	MarkUnsettled  // the program's own GPU work may have been writing here
 	// MarkLikeOverrun is for guard bytes that are contested only because another thread ran, and of which just those
-	// next to the payload changed. It is set for the first such change at a call site, and with MarkRepeatsPayload.
+	// next to the payload changed. It is set for the first such change at a call site.
 	MarkLikeOverrun
-	MarkRepeatsPayload // the word next to the payload became a copy of a distinctive one in the payload
 )
 
 // NoData is the Data of a snapshot whose bytes were not kept.

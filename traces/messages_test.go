@@ -189,14 +189,15 @@ func TestConcurrentThreads(t *testing.T) {
 	requireAsManyFaultsAsTheProgramSaw(t, program(stack.MPICH5, "threads", "one_tag").With("flip-bit"))
 }
 
-func TestAStrayWriteIsToldFromTheStoresOfABusyThread(t *testing.T) {
+func TestAChangeBesideABufferIsUncheckedIfAThreadRan(t *testing.T) {
 	t.Parallel()
 	job := func(scenario string) stack.Job {
 		return withEnv(program(stack.MPICH4, "busy_thread", scenario), "VERBATIM_BUDGET=0")
 	}
 	job("beside_the_destination").RequireClean(t).RequireUnchecked(t, 1)
-	_, trace := job("far_from_the_destination").With("overrun").Record(t)
-	trace.Check(t).RequireAll(t, stack.Want{Rule: "stray-write", Cause: "unclear", Call: "MPI_Recv"}.AsWarning())
+	job("periodic_halo").RequireClean(t).RequireUnchecked(t, 1)
+	job("far_from_the_destination").RequireClean(t).RequireUnchecked(t, 0)
+	job("far_from_the_destination").With("overrun").RequireClean(t).RequireUnchecked(t, 1)
 }
 
 func TestSlowCIOnlyABufferThatStillExistsIsLookedAtLate(t *testing.T) {

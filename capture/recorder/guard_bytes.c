@@ -203,42 +203,18 @@ static bool is_short_and_adjacent(const struct guard_range *range, uint64_t chan
     return outwards % (1 << WORD) != 0 && outwards >> HEAD_SIZE / 2 == 0;
 }
 
-/* Whether the word next to a destination is a copy of one near that end of it. No thread may read the
- * destination yet. But one may store a small number or a constant that the message has too, so the word must
- * have several significant bytes, and occur only once. */
-static bool repeats_payload(const struct buffer *buffer, const struct guard_range *range,
-                            const unsigned char *now) {
-    if (buffer->side != SIDE_RECV || !buffer->run || range->length < WORD)
-        return false;
-    const unsigned char *word = range->precedes_payload ? now + range->length - WORD : now;
-    int significant = 0, copies = 0;
-    for (int i = 0; i < WORD; i++)
-        significant += word[i] != 0 && word[i] != 0xff;
-    int64_t size = range->precedes_payload ? buffer->size : (int64_t)(range->start - buffer->run);
-    int64_t length = MIN(size, HEAD_SIZE);
-    if (significant < WORD / 2 || length < 2 * WORD)
-        return false;
-    const unsigned char *payload = memory_view_on_host(
-        range->precedes_payload ? buffer->run : range->start - length, length, TRUST_NONE);
-    for (int at = 0; payload && at + WORD <= length; at++)
-        copies += memcmp(payload + at, word, WORD) == 0;
-    return copies == 1;
-}
-
-/* Returns the marks that say how much a change looks like an overrun, although another thread has run. That
- * a change recurs in every call says nothing: so does the work of a thread that overlaps with communication.
- */
-static unsigned overrun_marks(const struct buffer *buffer, const struct guard_range *range,
-                              const unsigned char *now, uint64_t changed) {
+/* Returns MARK_LIKE_OVERRUN for a site's first change that looks like one, although another thread has run.
+ * Nothing tells it from that thread's store. A store too may recur in every call, and may repeat the payload
+ * if the data is periodic or symmetric. */
+static unsigned overrun_mark(const struct buffer *buffer, const struct guard_range *range, uint64_t changed) {
     const struct transfer *transfer = transfer_of(buffer);
-    if (!is_short_and_adjacent(range, changed) || transfer->nested || device_work_pending())
-        return 0;
-    unsigned marks = repeats_payload(buffer, range, now) ? MARK_LIKE_OVERRUN | MARK_REPEATS_PAYLOAD : 0;
     /* If other threads make calls too, it is usual for a request or a status of theirs to change. */
-    if (!transfer->site->may_have_overrun && events.threads <= 1)
-        marks |= MARK_LIKE_OVERRUN;
+    if (transfer->nested || events.threads > 1 || transfer->site->may_have_overrun)
+        return 0;
+    if (!is_short_and_adjacent(range, changed) || device_work_pending())
+        return 0;
     transfer->site->may_have_overrun = true;
-    return marks && !writers_may_be_hidden(range) ? marks : 0;
+    return writers_may_be_hidden(range) ? 0 : MARK_LIKE_OVERRUN;
 }
 
 /* Writes a snapshot of a range if it differs from `before` in bytes that have no other known writer. */
@@ -258,7 +234,7 @@ NOINLINE static void write_change(const struct buffer *buffer, const struct guar
     if (buffer_is_unsettled(buffer))
         marks |= MARK_CONTESTED;
     else if (threads_may_have_run(inside_payload ? buffer->began_at : recorder.logical_time - 1))
-        marks |= MARK_CONTESTED | (marks & MARK_WATCHED ? overrun_marks(buffer, range, now, changed) : 0);
+        marks |= MARK_CONTESTED | (marks & MARK_WATCHED ? overrun_mark(buffer, range, changed) : 0);
     else if (writers_may_be_hidden(range))
         marks |= MARK_CONTESTED;
     bool proves_nothing = marks & MARK_CONTESTED && !(marks & MARK_LIKE_OVERRUN);

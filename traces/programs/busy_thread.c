@@ -45,3 +45,42 @@ static void receive_while_counting(atomic_long *counter) {
 SCENARIO(far_from_the_destination) { rank == 0 ? send_slowly() : receive_while_counting(&row.distant); }
 
 SCENARIO(beside_the_destination) { rank == 0 ? send_slowly() : receive_while_counting(&row.neighbour); }
+
+/* A grid whose rows are all alike. Each is periodic, so its last cell repeats its first. */
+static _Alignas(256) double grid[2][COUNT];
+static atomic_int steps_begun, steps_wrapped;
+
+static double cell(int step, int column) { return step + (1 + column % (COUNT - 1)) / 7.1; }
+
+static void *wrap_around(void *unused) {
+    for (int step = 0; step < MESSAGES; step++) {
+        while (steps_begun <= step)
+            usleep(100);
+        usleep(DELAY_MICROSECONDS / 4);
+        grid[1][0] = grid[1][COUNT - 1];
+        steps_wrapped++;
+    }
+    return unused;
+}
+
+/* The thread fills in the first cell of a row while the halo before that row arrives. */
+SCENARIO(periodic_halo) {
+    pthread_t thread;
+    if (rank == 1)
+        expect("pthread_create", pthread_create(&thread, NULL, wrap_around, NULL) == 0);
+    for (int step = 0; step < MESSAGES; step++) {
+        for (int column = rank; column < COUNT; column++)
+            grid[1][column] = cell(step, column);
+        steps_begun++;
+        if (rank == 0) {
+            usleep(DELAY_MICROSECONDS);
+            MPI_Ssend(grid[1], COUNT, MPI_DOUBLE, 1, 0, WORLD);
+            continue;
+        }
+        MPI_Recv(grid[0], COUNT, MPI_DOUBLE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        while (steps_wrapped <= step)
+            usleep(100);
+    }
+    if (rank == 1)
+        pthread_join(thread, NULL);
+}

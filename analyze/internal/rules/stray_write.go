@@ -14,24 +14,18 @@ import (
 var strayWrite = Rule{ledger.StrayWrite, "Bytes changed outside the destination: a neighbour, a gap in the datatype, or the source"}
 
 // checkGuardBytes reports a change to the bytes beside a buffer, or in the gaps of its datatype, that only the
-// library can have made. It warns if another thread may have made the change, but would hardly have stored those bytes.
+// library can have made.
 func (p Pass) checkGuardBytes(b *op.Buffer) {
 	for i := range b.Context {
 		guard := &b.Context[i]
 		isIntact := guard.Part != schema.PartNearby || guard.Changed == 0
-		isContested := guard.Has(schema.MarkContested)
-		if isIntact || !guard.Has(schema.MarkWatched) || isContested && !guard.Has(schema.MarkRepeatsPayload) {
+		if isIntact || !guard.Has(schema.MarkWatched) || guard.Has(schema.MarkContested) {
 			continue
 		}
 		offset := guard.Offset + int64(bits.TrailingZeros64(guard.Changed))
 		where := describeStray(b, b.First.Address+offset)
 		change := fmt.Sprintf("%d bytes changed during a call, from byte %d of the buffer", bits.OnesCount64(guard.Changed), offset)
 		finding := strayWrite.accuse(where, "wrote "+where, change+", and nothing else could have written them")
-		if isContested {
-			finding = strayWrite.accuse(where, "seems to have written "+where, change+", and now repeat bytes of its data")
-			finding.MarkUnclear("but another thread ran meanwhile")
-			finding.Harmless = true
-		}
 		finding.Lines = b.Op.Lines()
 		p.Report(b.Op, finding)
 	}

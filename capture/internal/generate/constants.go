@@ -25,7 +25,6 @@ var storedEnums = map[string]map[string]int64{
 		"unchanged": int64(schema.MarkUnchanged), "untouched": int64(schema.MarkUntouched),
 		"unreadable": int64(schema.MarkUnreadable), "contested": int64(schema.MarkContested),
 		"unsettled": int64(schema.MarkUnsettled), "like_overrun": int64(schema.MarkLikeOverrun),
-		"repeats_payload": int64(schema.MarkRepeatsPayload),
 	},
 	"flag": {
 		"in_place": int64(schema.FlagInPlace), "exclusive": int64(schema.FlagExclusive), "no_check": int64(schema.FlagNoCheck),
