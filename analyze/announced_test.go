@@ -240,9 +240,14 @@ func TestAGetThatMayBeStaleIsUnchecked(t *testing.T) {
 
 func requireOneUnchecked(t *testing.T, report *analyze.Report) {
 	t.Helper()
+	requireOneUncheckedAs(t, report, op.UnorderedStores)
+}
+
+func requireOneUncheckedAs(t *testing.T, report *analyze.Report, reason op.Verdict) {
+	t.Helper()
 	text := printed(t, report.WriteText)
-	if len(report.Findings) > 0 || report.Coverage.Checked != report.Coverage.Operations-1 || !strings.Contains(text, op.UnorderedStores.String()) {
-		t.Errorf("want one operation unchecked, because only a flag orders it\n%s", text)
+	if len(report.Findings) > 0 || report.Coverage.Checked != report.Coverage.Operations-1 || !strings.Contains(text, reason.String()) {
+		t.Errorf("want one operation unchecked, because %s\n%s", reason, text)
 	}
 }
 
@@ -304,6 +309,8 @@ func TestAnEarlyGetThatMayBeStaleIsUnchecked(t *testing.T) {
 			require := requireOneUnchecked
 			if staleRound < 0 {
 				require = requireAllChecked
+			} else if staleRound <= 10 && !isPolled {
+				require = func(t *testing.T, report *analyze.Report) { requireOneUncheckedAs(t, report, op.MayBeStale) }
 			}
 			require(t, announcingJobOf(t, reference.Config{Kind: passive, Ranks: 2, Evidence: evidence, SeparateHosts: true}, 17, func(j twin, round int) {
 				j.r1.Store(j.w, 0, announcedData(round-1)) // which changes something only before the first round
@@ -325,6 +332,28 @@ func TestGetsThatPollTheirTargetAreChecked(t *testing.T) {
 			pull(j, round, false)
 		}))
 	})
+}
+
+// Each slot is read three times, so all of its gets are early. The target has stored each version up to the one listed.
+func TestAFewGetsOfEachSlotAreConclusive(t *testing.T) {
+	t.Parallel()
+	for name, versions := range map[string][3]int{"polled": {0, 0, 1}, "sampled": {0, 2, 4}} {
+		report := announcingJobOf(t, reference.Config{Kind: passive, Ranks: 2, SeparateHosts: true}, 12, func(j twin, round int) {
+			slot, latest := round/3, versions[round%3]
+			for version := max(latest-1, 0); version <= latest; version++ {
+				j.r1.Store(j.w, 16*slot, randomInt64s(uint64(8*slot+version), 2))
+				j.r1.Sync(j.w)
+				j.r1.Flush(j.w, 0)
+			}
+			j.r0.Get(j.w, 1, 16*slot, 16)
+			j.r0.Flush(j.w, 1)
+			j.r0.Flush(j.w, 1)
+		})
+		text := printed(t, report.WriteText)
+		if len(report.Findings) > 0 || strings.Contains(text, "Inconclusive") {
+			t.Errorf("want the %s slots to pass\n%s", name, text)
+		}
+	}
 }
 
 // The barriers let the gets be judged in many batches, of which none has a long run.

@@ -91,6 +91,7 @@ const (
 	UnorderedStores
 	NeighbourChanged
 	NotAtomic
+	MayBeStale
 )
 
 // verdicts has each verdict's text and, if the user can do anything to get such an operation checked, the remedy.
@@ -138,6 +139,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	UnorderedStores:   {"its order with the target's stores is not known", "order the two by a message or a barrier, not by a flag or a lock alone"},
 	NeighbourChanged:  {"bytes beside its buffer changed while another thread ran", "leave 64 bytes between the buffer and what threads store to"},
 	NotAtomic:         {"concurrent accesses are not atomic with each other", "order them by a message, a barrier or exclusive locks, or use accumulates with one operator"},
+	MayBeStale:        {"it returned what its target once held, which may be stale", "order it with the target's stores by a message or a barrier"},
 	PartOfSum:         {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
 }
 
@@ -184,10 +186,10 @@ func (v Verdict) IsExcusedMismatch() bool {
 
 // IsExcluded reports whether an operation with this verdict is left out of the required coverage: because the user
 // chose not to record it, because it had no effect that the program could have seen, or because its data was right and
-// only the bytes beside it are in doubt.
+// only its age or the bytes beside it are in doubt.
 func (v Verdict) IsExcluded(process *schema.Process) bool {
 	switch v {
-	case NoData, NotSelected, Overwritten, LibrarysOwn, NeighbourChanged:
+	case NoData, NotSelected, Overwritten, LibrarysOwn, NeighbourChanged, MayBeStale:
 		return true
 	case NoBytes:
 		return process.Level == schema.LevelDigest

@@ -61,8 +61,10 @@ func (h *History) checkRepeatedGet(m Member) {
 	case isStale && last.newInARow >= intactWrites:
 		m.Mismatch = "it returned what the target had held before the flag that its origin read"
 		m.Note(op.TargetStores)
-	case isStale || last.newInARow >= newGetsBeforeDoubt || isEarly && h.isUnlikePolling(m, last, replaced):
+	case isStale && last.newInARow > 0 || last.newInARow >= newGetsBeforeDoubt:
 		m.Note(op.UnorderedStores)
+	case isStale || isEarly && h.isUnlikePolling(m, last, replaced):
+		m.Note(op.MayBeStale) // which the coverage leaves out, since all gets of a work queue's slots are early
 	}
 }
 
