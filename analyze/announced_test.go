@@ -411,3 +411,29 @@ func TestAccumulatesAreCheckedAlthoughTheirFlagSharesTheirBlock(t *testing.T) {
 		requireOneWarning(t, check(true))
 	}
 }
+
+// Now and then, the checksums of a flag that was reset are those of an earlier put.
+func TestATargetMayResetAFlagInTheBlockOfAccumulates(t *testing.T) {
+	t.Parallel()
+	const rounds, flagAt = 700, 8 * announcedWords
+	for name, flagOf := range map[string]func(round int) string{
+		"counted": func(round int) string { return int64s(int64(1 + round)) },
+		"random":  func(round int) string { return randomInt64s(uint64(round), 1) },
+	} {
+		config := reference.Config{Kind: passive, Ranks: 2, Evidence: reference.Sketches, SeparateHosts: true}
+		report := announcingJobOf(t, config, rounds, func(j twin, round int) {
+			j.Barrier()
+			j.r0.Accumulate(j.w, 1, 0, reference.Int64, announcedData(round))
+			j.r0.Flush(j.w, 1)
+			j.r0.Put(j.w, 1, flagAt, flagOf(round))
+			j.r0.Flush(j.w, 1)
+			j.Barrier()
+			j.r1.Sync(j.w)
+			j.r1.Store(j.w, flagAt, int64s(0))
+			j.r1.Sync(j.w)
+		})
+		if len(report.Findings) > 0 || 100*report.Coverage.Checked < 95*report.Coverage.Operations {
+			t.Errorf("want no finding with %s flags, and nearly all operations checked\n%s", name, printed(t, report.WriteText))
+		}
+	}
+}

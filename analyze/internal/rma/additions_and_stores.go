@@ -61,9 +61,10 @@ func (s *Additions) flagChange() (change sketch.Total, isKnown bool) {
 		}
 		isNegligible := write.kindOfSum().Method == sketch.Sum && s.Kind.Method == sketch.FloatSum
 		view, offset := viewOfWord(s.Region, flag.Span), flag.Start-s.Pieces[0].Start
-		before, after := flag.of.writers.valueAt(&view, s.Before), flag.of.writers.valueAt(&view, s.After)
+		before, knowsBefore := flag.of.writers.valueAt(&view, s.Before)
+		after, knowsAfter := flag.of.writers.valueAt(&view, s.After)
 		change.Add(s.Kind.Change(before, after, offset))
-		isKnown = isKnown && (before != nil && after != nil || isNegligible)
+		isKnown = isKnown && (knowsBefore && knowsAfter || isNegligible)
 	}
 	return change, isKnown
 }

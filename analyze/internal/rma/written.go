@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"sort"
@@ -34,15 +35,19 @@ func (w *writers) begunBefore(position op.Position) int {
 	return sort.Search(len(w.accesses), func(i int) bool { return w.accesses[i].From >= position })
 }
 
-// valueAt returns the operand of the latest put that a snapshot of their word seems to show, or nil.
-func (w *writers) valueAt(word *shadow.View, s *shadow.Snapshot) []byte {
-	begun := w.begunBefore(s.At)
+// valueAt returns the operand of the latest put that a snapshot of their word seems to show, or nil. The value
+// is in doubt if zero has the same checksums, since a target often resets a flag.
+func (w *writers) valueAt(word *shadow.View, s *shadow.Snapshot) (value []byte, isSure bool) {
+	begun, zero := w.begunBefore(s.At), make([]byte, word.Size)
 	for _, a := range slices.Backward(w.accesses[max(begun-MaxLaterWrites, 0):begun]) {
 		if a.Overwrites() && a.Operand() != nil && word.Holds(s, a.Operand(), true) {
-			return a.Operand()
+			return a.Operand(), bytes.Equal(a.Operand(), zero) || !word.Holds(s, zero, true)
+		}
+		if a.Until <= s.At {
+			break // an earlier put was overwritten, and could only fit by chance
 		}
 	}
-	return nil
+	return nil, false
 }
 
 func writersAmong(members []Member) *writers {
