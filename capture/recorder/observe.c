@@ -155,7 +155,7 @@ bool observe_write_segment(const struct buffer *buffer, int64_t index, struct se
 static void write_only_segment(const struct buffer *buffer, const struct observation *taken, unsigned marks,
                                enum budget_kind budget) {
     bool is_reduced = is_payload_reading(buffer, marks) && buffer->sampling.wanted;
-    if (is_reduced && buffer->size <= REDUCTION_KEPT_WHOLE)
+    if (is_reduced && (buffer->size <= REDUCTION_KEPT_WHOLE || reduction_afford_whole(buffer)))
         budget = BUDGET_SAMPLES;
     bool kept = observe_write_segment(buffer, 0, buffer_segment(buffer, 0), taken, marks, budget);
     if (!is_payload_reading(buffer, marks))

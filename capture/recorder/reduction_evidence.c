@@ -12,10 +12,10 @@ enum {
     MAX_SAMPLED_SHARES = 16,
     BYTES_PER_SEGMENT = 2048,
     MAX_SEGMENTS = 128,
-    /* If no sketch is sure to show a wrong element, an operand of up to so many bytes is sampled whole. So
-     * is a longer one of a reduce-scatter, if it has only a few elements for each rank. */
-    SAMPLED_WHOLE = 4 << 10,
-    SAMPLED_WHOLE_PER_SHARE = 64,
+    /* If no sketch is sure to show a wrong element, an operand of up to so many bytes may be kept whole. So
+     * may a longer one of a reduce-scatter, if it has only a few elements for each rank. */
+    LONGEST_WHOLE = 4 << 10,
+    LONGEST_WHOLE_PER_SHARE = 64,
     LONGEST_COMPARED = 16 << 20, /* bytes of an operand that are copied */
     LONGEST_FROM_GPU = 16 << 20, /* bytes that are fetched, since the host does the sketching */
 };
@@ -123,18 +123,9 @@ static struct share share_of(const struct buffer *buffer, int64_t index) {
     return (struct share){index, starts[index] * item, (starts[index + 1] - starts[index]) * item};
 }
 
-static void write_sample(const struct buffer *buffer, int64_t offset, int64_t length, unsigned marks) {
-    struct journal_snapshot sample = observe_snapshot_of(buffer, PART_SAMPLE, marks);
-    sample.offset = offset;
-    sample.length = length;
-    if (pack_digest(&buffer->first, offset, length, 0, TRUST_IN_USE, &sample.digest) &&
-        evidence_keep(&sample, &buffer->first, offset, TRUST_IN_USE, BUDGET_SAMPLES))
-        evidence_write(&sample);
-}
-
 /* Keeps a few consecutive elements of a share. All ranks have the same seed, and so choose the same
  * elements. */
-static void sample_share(const struct buffer *buffer, struct share share, unsigned marks) {
+static void write_sample(const struct buffer *buffer, struct share share, unsigned marks) {
     const struct sampling *sampling = &buffer->sampling;
     int64_t unit = buffer->first.type->unit, elements = share.length / unit;
     uint64_t spacing = (sampling->share_count + MAX_SAMPLED_SHARES - 1) / MAX_SAMPLED_SHARES;
@@ -144,7 +135,12 @@ static void sample_share(const struct buffer *buffer, struct share share, unsign
     /* The start may fall outside the share and is then clamped, so that the first and last elements are
      * sampled often enough. */
     int64_t first = (int64_t)(digest_mix(sampling->seed) % (elements + count - 1)) - (count - 1);
-    write_sample(buffer, share.start + MIN(MAX(first, 0), elements - count) * unit, count * unit, marks);
+    struct journal_snapshot sample = observe_snapshot_of(buffer, PART_SAMPLE, marks);
+    sample.offset = share.start + MIN(MAX(first, 0), elements - count) * unit;
+    sample.length = count * unit;
+    if (pack_digest(&buffer->first, sample.offset, sample.length, 0, TRUST_IN_USE, &sample.digest) &&
+        evidence_keep(&sample, &buffer->first, sample.offset, TRUST_IN_USE, BUDGET_SAMPLES))
+        evidence_write(&sample);
 }
 
 static void add_to_sketch(void *sketch, const void *bytes, int64_t length) {
@@ -215,15 +211,20 @@ static bool is_complete(const struct buffer *buffer, enum sketch_method method) 
     return method == SKETCH_FLOAT_SUM || method == SKETCH_SUM || method == SKETCH_XOR;
 }
 
+bool reduction_afford_whole(const struct buffer *buffer) {
+    int64_t longest = MAX(LONGEST_WHOLE, buffer->sampling.share_count * LONGEST_WHOLE_PER_SHARE);
+    if (operand_size(buffer) > longest || evidence_can_keep(buffer->budget, buffer->size))
+        return false;
+    return !is_complete(buffer, reduction_kind(buffer->first.type, buffer->operator).method) &&
+           evidence_afford_sketch(buffer->size, false);
+}
+
 void reduction_write_evidence(const struct buffer *buffer, unsigned marks) {
     if (buffer->first.type->unit <= 0 || recorder.level < LEVEL_AUTO)
         return;
-    struct sketch_kind kind = reduction_kind(buffer->first.type, buffer->operator);
-    int64_t longest_whole = MAX(SAMPLED_WHOLE, buffer->sampling.share_count * SAMPLED_WHOLE_PER_SHARE);
-    if (!is_complete(buffer, kind.method) && operand_size(buffer) <= longest_whole)
-        return write_sample(buffer, 0, buffer->size, marks);
     for (int64_t i = 0; i < shares_in(buffer); i++)
-        sample_share(buffer, share_of(buffer, i), marks);
+        write_sample(buffer, share_of(buffer, i), marks);
+    struct sketch_kind kind = reduction_kind(buffer->first.type, buffer->operator);
     if (kind.method == SKETCH_NONE || !can_be_sketched(buffer))
         return;
     write_sketch(buffer, kind, marks);

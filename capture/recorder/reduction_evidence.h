@@ -13,6 +13,10 @@ struct sketch_kind reduction_kind(const struct layout *type, enum operator opera
 /* Copies the operand as the operation begins, if the result will be compared with it, as for a maximum. */
 void reduction_keep_operand(const struct buffer *source, struct buffer *destination);
 
+/* Pays for keeping a longer buffer whole, from the budget for sketches, if no sketch would do as well.
+ * Returns whether it did. */
+bool reduction_afford_whole(const struct buffer *buffer);
+
 void reduction_write_evidence(const struct buffer *buffer, unsigned marks);
 
 #endif

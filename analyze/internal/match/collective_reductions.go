@@ -124,6 +124,6 @@ func (c *collective) checkIdentical(members []*op.Op, sides [2]*operands) {
 
 // areEquivalent reports whether two results are known to differ only in NaNs and the signs of zeros.
 func areEquivalent(a, b *op.Buffer) bool {
-	element, first, second := a.First.Type.Uniform, wholeOf(a), wholeOf(b)
+	element, first, second := a.First.Type.Uniform, a.Bytes(), b.Bytes()
 	return element != nil && first != nil && second != nil && arith.Equivalent(element, first, second)
 }

@@ -64,13 +64,10 @@ func isSample(snapshot schema.Snapshot) bool { return snapshot.Part == schema.Pa
 // read returns a part of one source, or nil.
 func (all *operands) read(index int, part op.Span) []byte {
 	for len(all.bytes) <= index {
-		all.bytes = append(all.bytes, wholeOf(all.sources[len(all.bytes)]))
+		all.bytes = append(all.bytes, all.sources[len(all.bytes)].Bytes())
 	}
 	return partOf(all.sources[index], all.bytes[index], part)
 }
-
-// wholeOf returns all of a buffer's bytes, which one sample may hold; or nil.
-func wholeOf(b *op.Buffer) []byte { return partOf(b, b.Bytes(), op.Span{End: b.Size}) }
 
 // partOf returns a part of a buffer from all of its bytes, or else from a sample; or nil.
 func partOf(b *op.Buffer, whole []byte, part op.Span) []byte {
