@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -100,7 +101,7 @@ func TestMessagesDoNotPileUpBehindASendThatIsNeverWaitedFor(t *testing.T) {
 	}
 }
 
-// longWait is how many messages make a pending send or receive give way to those behind it.
+// longWait is how many messages make a pending send or receive late, so that those behind it pass.
 const longWait = 8300
 
 func TestASendThatIsWaitedForLateIsChecked(t *testing.T) {
@@ -493,5 +494,28 @@ func TestAFollowerReportsAFaultBehindAPendingSendOnAQuietChannel(t *testing.T) {
 		if found := findingsOfFollower(t, ranks); found != want {
 			t.Errorf("after receiving %q, the follower has %d findings", got, found)
 		}
+	}
+}
+
+// exchangeWithTag passes one message from rank 0 to rank 1.
+func exchangeWithTag(ranks []*scriptedRank, tag int64, data string, receive schema.Event) {
+	ranks[0].write("MPI_Send", schema.Event{Object: scriptedWorld, Peer: 1, Tag: tag, Send: bytesAt(0x1000, data), Snapshots: sent(data), Completions: completes(-1)})
+	receive.SourceTag, receive.Completions[0].Tag = tag, tag
+	ranks[1].write("MPI_Recv", receive)
+}
+
+func TestMessagesThatAreSwappedWithinAHaloExchangeAreExplained(t *testing.T) {
+	ranks := scriptedJob(t, 2)
+	exchangeMessages(ranks, 1010)
+	for tag := range int64(26) {
+		got := tag
+		if tag%25 == 0 {
+			got = 25 - tag
+		}
+		exchangeWithTag(ranks, tag, fmt.Sprintf("face %2d", tag), receiveFromZero(fmt.Sprintf("face %2d", got)))
+	}
+	exchangeMessages(ranks, 2100)
+	if text := printed(t, checkScripted(ranks).WriteText); !strings.Contains(text, "another message's data") {
+		t.Errorf("want the swap explained\n%s", text)
 	}
 }

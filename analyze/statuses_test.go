@@ -180,3 +180,46 @@ func TestAWildcardsStatusMustNameItsMessage(t *testing.T) {
 		}
 	}
 }
+
+func TestAWildcardsStatusIsCheckedInATruncatedTrace(t *testing.T) {
+	for _, source := range []int64{0, 2} {
+		ranks := scriptedJob(t, 3)
+		ranks[1].process.Ending = schema.EndingRunning
+		receive := receiveFromZero(payload)
+		receive.Source, receive.Completions[0].Source = schema.Any, source
+		ranks[0].sendToOne(payload)
+		ranks[1].write("MPI_Recv", receive)
+		requireWrongStatusOnlyIf(t, source != 0, "MPI_Recv", checkScripted(ranks))
+	}
+}
+
+func TestAProbeIsCheckedAlthoughALaterSendIsCancelledAndFreed(t *testing.T) {
+	for _, count := range []int{len(payload), len(payload) + 1} {
+		ranks := scriptedJob(t, 2)
+		ranks[0].sendToOne(payload)
+		ranks[1].receiveProbed("MPI_Probe", probeFinding(0, count), receiveFromZero(payload))
+		request := ranks[0].isendPayloadToOne()
+		ranks[0].cancel(request)
+		ranks[0].free(request, 0)
+		ranks[0].sendToOne(other)
+		if report := checkScripted(ranks); accusesLibrary(report) != (count != len(payload)) {
+			t.Errorf("after a count of %d\n%s", count, printed(t, report.WriteText))
+		}
+	}
+}
+
+func TestAWrongCountBehindALateSendDoesNotPassAsChecked(t *testing.T) {
+	for _, count := range []int{len(payload), len(payload) + 1} {
+		ranks := scriptedJob(t, 2)
+		request := ranks[0].isendPayloadToOne()
+		ranks[0].sendToOne(payload)
+		ranks[1].write("MPI_Recv", receiveFromZero(payload))
+		ranks[1].receiveProbed("MPI_Probe", probeFinding(0, count), receiveFromZero(payload))
+		exchangeMessages(ranks, longWait/2)
+		ranks[0].write("MPI_Wait", schema.Event{Completions: []schema.Completion{{Request: request, Bytes: -1}}})
+		report := checkScripted(ranks)
+		if passes := !report.Failed() && report.Coverage.Checked == report.Coverage.Operations; passes != (count == len(payload)) {
+			t.Errorf("after a count of %d\n%s", count, printed(t, report.WriteText))
+		}
+	}
+}

@@ -11,13 +11,6 @@ type candidates struct {
 // unknown is left for a suspect that may have got any send, or whose data one of its candidates may have.
 const unknown = -1
 
-func candidatesOf(p pair) candidates {
-	if p.receive.maxShift >= anyShift {
-		return candidates{left: unknown}
-	}
-	return candidates{p.send.Serial, p.send.Serial, p.receive.maxShift}
-}
-
 // mayHaveGot counts a request that is pending, or concurrent with others, as having any data.
 func (r *Receiver) mayHaveGot(receive, send *Entry[message]) bool {
 	areKnown := !send.isLate && gotMessage(receive) && !pair{send, receive}.isUnordered()
@@ -26,7 +19,7 @@ func (r *Receiver) mayHaveGot(receive, send *Entry[message]) bool {
 
 // taken adds a send to the candidates of its channel's suspects.
 func (r *Receiver) taken(send *Entry[message]) {
-	q := send.channel.inquiry
+	q := send.channel.undecided
 	if q == nil || !send.isInTurn() {
 		return
 	}
@@ -42,7 +35,7 @@ func (r *Receiver) taken(send *Entry[message]) {
 }
 
 // settle is called when no doubt is open. A receive that is still a suspect then has no candidate to hope for.
-func (q *inquiry) settle() {
+func (q *undecided) settle() {
 	for _, s := range q.suspects {
 		if s.left != 0 {
 			s.candidates = candidates{}
@@ -53,7 +46,7 @@ func (q *inquiry) settle() {
 // takeCandidate gives a suspect that matches no candidate the one that it most likely got. That is the last which no
 // receive has got, since the earlier ones went to its doubts. Another suspect keeps the send that it was first paired
 // with, unless this one has no candidate otherwise.
-func (q *inquiry) takeCandidate(s *suspect) {
+func (q *undecided) takeCandidate(s *suspect) {
 	if !s.isWrong() || s.first == s.last {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 
 // A send or a receive is normally paired once it has ended, since until then it may be cancelled. But a program may wait
 // for one late or never, and all later messages would pile up behind it. So a request that thousands of its rank's later
-// ones have passed is late. It gives way, and its real end is queued as an entry of its own, behind all others.
+// ones have passed is late. Matching goes on as if it had ended, and its real end is queued behind all others.
 //
 //   - A receive on one channel has matched, since a later one has (MPI 4.1, section 3.5). It takes its send, and the two
 //     are set aside until it ends.
@@ -33,7 +33,7 @@ func (m *Mailbox[T]) sweepSends(ended *Entry[T]) {
 	for i := len(before(&c.sends, c.sweptTo)); i <= len(ahead)-Patience; i++ {
 		c.sweptTo = ahead[i].place
 		if !ahead[i].ended {
-			m.giveWay(ahead[i])
+			m.makeLate(ahead[i])
 		}
 	}
 }
@@ -54,7 +54,7 @@ func (m *Mailbox[T]) Sweep() {
 		case e.channel == nil || e.isCancelling:
 			unknown = append(unknown, e)
 		default:
-			m.giveWay(e)
+			m.makeLate(e)
 			m.advance(e.channel)
 		}
 	}
@@ -63,7 +63,7 @@ func (m *Mailbox[T]) Sweep() {
 	}
 	for _, e := range unknown {
 		m.suspended++
-		m.giveWay(e)
+		m.makeLate(e)
 		m.End(e, op.Outcome{Unsure: true})
 	}
 }
@@ -90,7 +90,7 @@ func (m *Mailbox[T]) passedReceives() (passed []*Entry[T]) {
 	return passed
 }
 
-func (m *Mailbox[T]) giveWay(e *Entry[T]) {
+func (m *Mailbox[T]) makeLate(e *Entry[T]) {
 	if m.late == nil {
 		m.late = map[op.Posting]*Entry[T]{}
 	}
@@ -154,9 +154,9 @@ func (m *Mailbox[T]) setAside(send, receive *Entry[T]) {
 	}
 }
 
-// refuteCancellation is called before a send is paired. If a late send is the only doubt, and is cancelled, the previous
+// ruleOutCancellation is called before a send is paired. If a late send is the only doubt, and is cancelled, the previous
 // receive has got this one. Mostly the data shows that it has not, so that the pairs from here on are certain.
-func (m *Mailbox[T]) refuteCancellation(c *channel[T], send, receive *Entry[T]) {
+func (m *Mailbox[T]) ruleOutCancellation(c *channel[T], send, receive *Entry[T]) {
 	previous, late := c.previous, c.lastLateSend
 	isOnlyDoubt := late != nil && late.isDoubt && m.doubtsAt(c, c.lastReceive) == 1
 	areInTurn := previous != nil && previous.maxShift < anyShift && send.isInTurn()
@@ -211,7 +211,7 @@ func (m *Mailbox[T]) endLate(end *Entry[T]) {
 // that is cancelled leaves its receive to one of these, so such an end goes first. The sends to a truncated trace may go
 // on for hours, so they wait for it only a while.
 func (m *Mailbox[T]) dropUnreceived(c *channel[T]) bool {
-	send, mayBeNeeded := c.sends.Front(), c.lateSends > 0 && c.doubts > 0
+	send, mayBeNeeded := c.sends.Front(), c.lateSends > 0 && c.doubts > 0 && !c.hasStoppedWaiting
 	if mayBeNeeded {
 		next := c.sends.All()
 		if m.truncated[send.To] {
@@ -233,7 +233,7 @@ func (m *Mailbox[T]) dropUnreceived(c *channel[T]) bool {
 		m.judge.taken(send)
 	}
 	if mayBeNeeded {
-		c.doubts += anyShift
+		c.doubts, c.hasStoppedWaiting = c.doubts+anyShift, true
 	}
 	m.drop(c.sends.Pop())
 	return true
@@ -249,7 +249,7 @@ func (r *Receiver) hurrySends() {
 			if !hasWaited || receive.dropped || receive.endOf != nil {
 				break
 			}
-			r.mailbox.giveWay(c.sends.Front())
+			r.mailbox.makeLate(c.sends.Front())
 			r.mailbox.advance(c)
 		}
 	}

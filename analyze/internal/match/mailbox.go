@@ -21,10 +21,10 @@ import (
 // posted on a channel matches its k-th send. A wildcard receive joins a channel once its status is known. Until then it
 // holds back every later receive whose message it could have matched.
 //
-// A doubt is a request of which it is not known whether it took part in matching: it was cancelled and freed, say, or it
-// is still pending (long_pending.go). Each doubt may shift the pairs behind it by one. So a receive's maxShift counts the
-// doubts that are open at its place, and its own send is its partner or one of the next maxShift. Only the data can tell
-// which (suspects.go).
+// A doubt is a request that may or may not have matched a message: it was cancelled and freed, say, or it has been pending
+// for long (long_pending.go). It is open until the trace tells. Each doubt may shift the later pairs by one. So a
+// receive's maxShift counts the open doubts before it, and it really got its partner or one of the next maxShift sends.
+// Only the data can tell which (suspects.go).
 //
 // A channel has two queues. The sender's trace alone decides what is in one, and the receiver's what is in the other.
 // The channel takes entries only from their fronts, and waits whenever it lacks one. So its pairs, and their order, do
@@ -46,7 +46,7 @@ type Mailbox[T any] struct {
 	// lastReceive is the latest place among the receives, and lastWildcard that of the latest wildcard.
 	lastReceive, lastWildcard place
 
-	// late has the requests that have given way and not yet ended. Of the receives among them, suspended are doubts.
+	// late has the pending requests that later ones may pass. Suspended counts the receives among them that are doubts.
 	late                          map[op.Posting]*Entry[T]
 	suspended, receivesSinceSweep int
 }
@@ -94,11 +94,13 @@ type channel[T any] struct {
 	// hasDroppedSend is set if a send has been dropped since the last pair. A probe may have found that one before it was
 	// cancelled.
 	hasDroppedSend bool
+	// hasStoppedWaiting is set once a send was dropped that a late send's receive may yet need.
+	hasStoppedWaiting bool
 
 	patterns      []*pattern[T] // those that match the channel's messages
 	patternsAdded int
 	heldBy        *pattern[T] // the last whose holdsBack it was added to
-	inquiry       *inquiry    // nil unless a Receiver holds something back
+	undecided     *undecided  // nil unless a Receiver holds something back
 }
 
 // pattern has the wildcard receives with one envelope.
@@ -162,7 +164,7 @@ func (m *Mailbox[T]) channel(key channelKey) *channel[T] {
 }
 
 func (m *Mailbox[T]) forgetIfEmpty(c *channel[T]) {
-	isEmpty := c.sends.Len()+c.receives.Len()+c.doubts+c.latePairs == 0 && c.inquiry == nil
+	isEmpty := c.sends.Len()+c.receives.Len()+c.doubts+c.latePairs == 0 && c.undecided == nil
 	if isEmpty && len(m.channels) > keptEmpty && m.channels[c.channelKey] == c {
 		delete(m.channels, c.channelKey)
 		*m.slot(c.channelKey) = nil
@@ -396,15 +398,13 @@ func (m *Mailbox[T]) drop(e *Entry[T]) {
 	c := e.channel
 	if e.dropped {
 		m.closeDoubt(e)
+		c.hasDroppedSend = c.hasDroppedSend || !e.IsReceive
 	}
-	switch {
-	case !e.dropped:
-	case !e.IsReceive && e.unsure:
-		c.doubts, c.hasDroppedSend = c.doubts+anyShift, true
-	case !e.IsReceive:
-		c.hasDroppedSend = true
-	case e.unsure:
+	switch isDoubt := e.dropped && e.unsure; {
+	case isDoubt && e.IsReceive:
 		c.doubts++
+	case isDoubt && c.receives.Len() > 0: // a send behind the last receive shifts nothing
+		c.doubts += anyShift
 	}
 	if m.judge != nil && !e.isLate {
 		m.judge.unpaired(e)
@@ -414,7 +414,7 @@ func (m *Mailbox[T]) drop(e *Entry[T]) {
 func (m *Mailbox[T]) pair(send, receive *Entry[T]) {
 	c := send.channel
 	if !receive.isProbe && (send.isLate || c.lateSends > 0) {
-		m.refuteCancellation(c, send, receive)
+		m.ruleOutCancellation(c, send, receive)
 	}
 	receive.maxShift = m.doubtsAt(c, receive.place)
 	if !send.isInTurn() || !receive.isInTurn() || receive.isProbe && c.hasDroppedSend {

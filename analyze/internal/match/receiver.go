@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
@@ -26,21 +27,24 @@ type Receiver struct {
 	// close is called with each operation once it has its verdict.
 	close   func(*op.Op)
 	mailbox Mailbox[message]
-	// completed counts the receives that have ended, and latest has the last few, the newest first.
-	completed int
-	latest    [rememberedPairs]*Entry[message]
-	hasAnyTag bool // some receive had a wildcard tag
+	// completed counts the receives that have ended. Recent has those that may yet be needed as neighbours, in that order.
+	// It is thinned out at the length thinAt.
+	completed, thinAt int
+	recent            []*Entry[message]
+	hasAnyTag         bool // some receive had a wildcard tag
 	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
 	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
 	// probesAside has the probes that found a late send, one for each count.
 	probesAside map[*Entry[message]][]*Entry[message]
 
-	inquiries []*channel[message] // the channels that have one
+	withUndecided []*channel[message] // the channels whose undecided is set
 	// wrong has the suspects that are to be reported, once their neighbours can help to explain them.
 	wrong []*suspect
-	// leftovers collects the entries without a partner, once all ranks have ended.
+	// leftovers has the entries without a partner that checkEnvelopes may need.
 	leftovers []*Entry[message]
+	// withSend counts the first of the recent receives that are known to have a send, once the rank has ended.
+	withSend int
 }
 
 const rememberedPairs = 4
@@ -50,13 +54,12 @@ type message struct {
 	probe *op.Probe
 	// number is how many receives had ended before a receive or a probe. It is the clock by which suspects age.
 	number int
-	// earlier and later are a receive's neighbours in the order of completion, the nearest first, until it has its verdict.
-	earlier, later [rememberedPairs]*Entry[message]
 	// send is the one that a receive was first compared with, and differs is set if their data did.
 	send                           *Entry[message]
 	differs, isJudged, isConcluded bool
-	// isMiscounted is set for a send if a probe gave a wrong count for it.
-	isMiscounted bool
+	// isMiscounted is set for a send if a probe gave a wrong count for it, and mayBeMiscounted if that probe may have
+	// found another send.
+	isMiscounted, mayBeMiscounted bool
 }
 
 type pair struct{ send, receive *Entry[message] }
@@ -149,30 +152,48 @@ func (r *Receiver) conclude(o *op.Op, verdict op.Verdict) {
 }
 
 func (r *Receiver) concludeEntry(e *Entry[message], verdict op.Verdict) {
-	m := &e.Value
-	if e.IsReceive {
-		m.isJudged, m.isConcluded = true, true
-		clear(m.earlier[:])
-		clear(m.later[:])
-	}
-	if m.op != nil {
-		r.conclude(m.op, verdict)
+	e.Value.isJudged, e.Value.isConcluded = true, true
+	if e.Value.op != nil {
+		r.conclude(e.Value.op, verdict)
 	}
 }
 
-// complete gives a receive its number and its neighbours.
+// complete gives a receive its number.
 func (r *Receiver) complete(receive *Entry[message]) {
 	if r.completed%suspectDelay == 0 {
 		r.tidy()
 	}
-	receive.Value.number, receive.Value.earlier = r.completed, r.latest
-	for i, other := range r.latest {
-		if other != nil && !other.Value.isConcluded {
-			other.Value.later[i] = receive
+	if len(r.recent) >= r.thinAt {
+		r.thinRecent()
+	}
+	receive.Value.number, r.recent, r.completed = r.completed, append(r.recent, receive), r.completed+1
+}
+
+// thinRecent keeps the last few receives, and the neighbours of those that lack their verdict.
+func (r *Receiver) thinRecent() {
+	kept, nearUntil, farUntil := r.recent[:0], -1, -1
+	for i := -rememberedPairs; i < len(r.recent); i++ {
+		if ahead := i + rememberedPairs; ahead >= len(r.recent) {
+			nearUntil = ahead
+		} else if m := &r.recent[ahead].Value; !m.isConcluded {
+			nearUntil, farUntil = ahead+rememberedPairs, m.number+suspectDelay
+		}
+		if i >= 0 && (i <= nearUntil || r.recent[i].Value.differs && r.recent[i].Value.number <= farUntil) {
+			kept = append(kept, r.recent[i])
 		}
 	}
-	copy(r.latest[1:], receive.Value.earlier[:])
-	r.latest[0], r.completed = receive, r.completed+1
+	clear(r.recent[len(kept):])
+	r.recent, r.thinAt = kept, 2*len(kept)+rememberedPairs
+}
+
+// neighbours returns the few receives that completed just before one that lacks its verdict, and just after it. Later goes
+// on with at least those of the next suspectDelay whose data may differ.
+func (r *Receiver) neighbours(receive *Entry[message]) (earlier, later []*Entry[message]) {
+	indexOf := func(number int) int {
+		return sort.Search(len(r.recent), func(i int) bool { return r.recent[i].Value.number >= number })
+	}
+	i := indexOf(receive.Value.number)
+	return r.recent[max(i-rememberedPairs, 0):i], r.recent[i+1 : indexOf(receive.Value.number+suspectDelay+1)]
 }
 
 func (p pair) transfer() explain.Transfer {
@@ -213,8 +234,8 @@ func (r *Receiver) paired(send, receive *Entry[message]) {
 	r.reviewWrongProbes(p)
 	receive.Value.isJudged = true
 	r.judge(p)
-	if c.inquiry != nil && r.mailbox.isSettled(c) {
-		c.inquiry.settle()
+	if c.undecided != nil && r.mailbox.isSettled(c) {
+		c.undecided.settle()
 	}
 }
 
@@ -256,9 +277,12 @@ func (r *Receiver) compare(p pair, t *explain.Transfer) {
 	verdict, wrong := t.Compare()
 	p.receive.Value.send, p.receive.Value.differs = p.send, wrong
 	if r.hasAnyTag && p.isSure() {
-		for i := range rememberedPairs {
-			r.checkOvertaking(p.receive.Value.earlier[i], p.receive)
-			r.checkOvertaking(p.receive, p.receive.Value.later[i])
+		earlier, later := r.neighbours(p.receive)
+		for _, e := range earlier {
+			r.checkOvertaking(e, p.receive)
+		}
+		for _, e := range later[:min(len(later), rememberedPairs)] {
+			r.checkOvertaking(p.receive, e)
 		}
 	}
 	if wrong {
@@ -268,17 +292,17 @@ func (r *Receiver) compare(p pair, t *explain.Transfer) {
 	if p.isSure() && t.To.Op.Status.Bytes != 0 {
 		r.rules.CheckTypes(t)
 	}
+	if p.send.Value.mayBeMiscounted && verdict == op.Checked {
+		verdict = op.Ambiguous
+	}
 	r.resolveUncompared(p, verdict)
 }
 
 // checkOvertaking checks the order of one sender's messages with different tags, if both neighbours have been compared: a
 // receive with a wildcard tag must get the sender's oldest message.
 func (r *Receiver) checkOvertaking(earlier, later *Entry[message]) {
-	if earlier == nil || later == nil || later.Value.differs {
-		return
-	}
 	first, second := pair{earlier.Value.send, earlier}, pair{later.Value.send, later}
-	if first.send == nil || second.send == nil {
+	if first.send == nil || second.send == nil || later.Value.differs {
 		return
 	}
 	if second.receive.Serial < first.receive.Serial {
@@ -291,29 +315,32 @@ func (r *Receiver) checkOvertaking(earlier, later *Entry[message]) {
 	}
 }
 
+func compareChannels(a, b *channel[message]) int {
+	return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))
+}
+
 // Finish judges what is left once all ranks have ended.
 func (r *Receiver) Finish() {
 	r.mailbox.allHaveEnded = true
-	channels := slices.SortedFunc(maps.Values(r.mailbox.channels), func(a, b *channel[message]) int {
-		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))
-	})
+	channels := slices.SortedFunc(maps.Values(r.mailbox.channels), compareChannels)
 	for _, c := range channels {
 		r.mailbox.advance(c)
 		r.reportOld(c, r.completed)
 	}
-	channels = slices.DeleteFunc(channels, func(c *channel[message]) bool { return c.inquiry == nil })
+	channels = slices.DeleteFunc(channels, func(c *channel[message]) bool { return c.undecided == nil })
+	slices.SortStableFunc(r.leftovers, func(a, b *Entry[message]) int { return compareChannels(a.channel, b.channel) })
 	r.checkEnvelopes(channels)
 	for _, e := range r.leftovers {
 		r.concludeUnpaired(e)
 	}
 	for _, c := range channels {
-		q := c.inquiry
+		q := c.undecided
 		for len(q.suspects) > 0 {
 			s := q.suspects[0]
 			mayLackItsSend := s.receive.maxShift > 0 && !r.hasWholeTrace(c.from)
-			r.decide(q, 0, q.isOffByOne || !s.isWrong() && (q.hasDoubtfulLeftover || mayLackItsSend))
+			r.decide(q, 0, q.isOffByOne || !s.isWrong() && (q.mayBeOffByOne || mayLackItsSend))
 		}
-		for len(q.wrongProbes) > 0 && !q.isOffByOne && !q.hasDoubtfulLeftover {
+		for len(q.wrongProbes) > 0 && !q.isOffByOne && !q.mayBeOffByOne {
 			r.reportOldestProbe(q)
 		}
 	}
@@ -323,7 +350,7 @@ func (r *Receiver) Finish() {
 func (r *Receiver) unpaired(e *Entry[message]) {
 	r.judgeProbesAside(e)
 	c := e.channel
-	mayHaveSuspects := c.inquiry != nil || c.doubts+c.latePairs > 0
+	mayHaveSuspects := c.undecided != nil || c.doubts+c.latePairs > 0
 	if mayHaveSuspects && !e.IsReceive && (e.unsure || !e.dropped) {
 		r.noteUncompared(e, nil)
 	}
@@ -331,15 +358,23 @@ func (r *Receiver) unpaired(e *Entry[message]) {
 		return
 	}
 	if mayHaveSuspects && !e.isProbe {
-		q := r.inquiryOf(c)
+		q := r.undecidedOf(c)
 		q.isOffByOne = q.isOffByOne || gotMessage(e) && e.isInTurn() // a send is missing from the trace
-		q.hasDoubtfulLeftover = q.hasDoubtfulLeftover || c.doubts > 0 || !e.isInTurn()
+		q.mayBeOffByOne = q.mayBeOffByOne || c.doubts > 0 || !e.isInTurn()
 	}
-	if r.mailbox.allHaveEnded {
+	// Before all ranks have ended, a send is left over only if this rank is truncated. Such sends must not pile up.
+	if r.mailbox.allHaveEnded || !e.IsReceive && r.someReceiveLacksSend() {
 		r.leftovers = append(r.leftovers, e)
 	} else {
 		r.concludeUnpaired(e)
 	}
+}
+
+func (r *Receiver) someReceiveLacksSend() bool {
+	for r.withSend < len(r.recent) && (r.recent[r.withSend].Value.isJudged || r.recent[r.withSend].partner != nil) {
+		r.withSend++
+	}
+	return r.withSend < len(r.recent)
 }
 
 // concludeUnpaired concludes a send or a receive that will never be paired.

@@ -39,17 +39,21 @@ func (r *Receiver) judgeProbe(p pair) {
 	send, probe := p.send.Value.op, p.receive.Value.probe
 	if p.send.isLate {
 		hasItsCount := func(e *Entry[message]) bool { return e.Value.probe.Status.Bytes == probe.Status.Bytes }
-		if p.receive.maxShift == 0 && !slices.ContainsFunc(r.probesAside[p.send], hasItsCount) {
+		if p.receive.maxShift < anyShift && !slices.ContainsFunc(r.probesAside[p.send], hasItsCount) {
 			r.probesAside[p.send] = append(r.probesAside[p.send], p.receive)
 		}
 		return
 	}
-	sizeIsKnown := p.receive.maxShift == 0 && !send.Unordered && !send.Send.Unknown
+	sizeIsKnown := p.receive.maxShift < anyShift && !send.Unordered && !send.Send.Unknown
 	if send.Send.Size == probe.Status.Bytes || !sizeIsKnown || p.send.Value.isMiscounted {
 		return
 	}
+	if p.receive.maxShift > 0 {
+		p.send.Value.mayBeMiscounted = true
+		return
+	}
 	p.send.Value.isMiscounted = true
-	q := r.inquiryOf(p.send.channel)
+	q := r.undecidedOf(p.send.channel)
 	q.wrongProbes = append(q.wrongProbes, wrongProbe{probe: probe, send: p.send, number: p.receive.Value.number})
 }
 
@@ -68,7 +72,7 @@ func (r *Receiver) judgeProbesAside(send *Entry[message]) {
 
 // reviewWrongProbes drops the wrong probes that a pair's receive may really have preceded.
 func (r *Receiver) reviewWrongProbes(p pair) {
-	q := p.send.channel.inquiry
+	q := p.send.channel.undecided
 	if q == nil || len(q.wrongProbes) == 0 {
 		return
 	}
@@ -86,32 +90,24 @@ func (r *Receiver) reviewWrongProbes(p pair) {
 	}
 }
 
-func (r *Receiver) reportOldestProbe(q *inquiry) {
+func (r *Receiver) reportOldestProbe(q *undecided) {
 	r.rules.WrongCountOfProbe(q.wrongProbes[0].send.Value.op, q.wrongProbes[0].probe)
 	q.wrongProbes = q.wrongProbes[1:]
 }
 
 // checkEnvelopes reports the statuses that name a source and a tag with which no message was left to be found. It needs
-// the sender's whole trace, so it runs once all ranks have ended. The channels are those with an inquiry.
+// the sender's whole trace, so it runs once all ranks have ended. The channels are those with undecided mismatches.
 func (r *Receiver) checkEnvelopes(channels []*channel[message]) {
 	lacking, hasLeftoverSend, lacksSend := map[channelKey]int{}, map[channelKey]bool{}, map[channelKey]bool{}
-	var leftovers []*Entry[message]
-	for _, e := range r.leftovers {
-		c := e.channel
-		switch {
-		case !e.IsReceive:
-			// The leftover sends to a truncated trace are not all kept, and may have been received after its end.
-			hasLeftoverSend[c.channelKey] = r.hasWholeTrace(r.process.Rank)
-		case c.doubts > 0 || c.hasDroppedSend || !r.hasWholeTrace(c.from):
-			continue
-		case gotMessage(e):
-			lacksSend[c.channelKey] = true
-			// A receive that is out of turn may be behind one that never ended, and was paired with its send all the same.
-			if e.isInTurn() {
-				lacking[c.channelKey]++
-			}
+	isAccountedFor := func(c *channel[message]) bool { return c.doubts == 0 && !c.hasDroppedSend && r.hasWholeTrace(c.from) }
+	leftovers := slices.DeleteFunc(slices.Clone(r.leftovers), func(e *Entry[message]) bool { return e.IsReceive && !isAccountedFor(e.channel) })
+	for _, e := range leftovers {
+		key := e.channel.channelKey
+		hasLeftoverSend[key], lacksSend[key] = hasLeftoverSend[key] || !e.IsReceive, lacksSend[key] || gotMessage(e)
+		// A receive that is out of turn may be behind one that never ended, and was paired with its send all the same.
+		if gotMessage(e) && e.isInTurn() {
+			lacking[key]++
 		}
-		leftovers = append(leftovers, e)
 	}
 	for _, e := range leftovers {
 		// If a receive got such a message, only the trace lacks its send.
@@ -125,7 +121,7 @@ func (r *Receiver) checkEnvelopes(channels []*channel[message]) {
 	// If either channel had later messages, its pairs are off by one. The receive or its real send is then in a suspect.
 	var entries []*Entry[message]
 	for _, c := range channels {
-		for _, s := range c.inquiry.suspects {
+		for _, s := range c.undecided.suspects {
 			entries = append(entries, s.send, s.receive)
 		}
 	}
@@ -142,7 +138,7 @@ func (r *Receiver) checkEnvelopes(channels []*channel[message]) {
 		}
 		if send := candidates.takeFor(e); send != nil {
 			lacking[e.channel.channelKey]--
-			r.inquiryOf(send.channel).isOffByOne = true
+			r.undecidedOf(send.channel).isOffByOne = true
 			r.rules.WrongEnvelope(send.Value.op, e.Value.op)
 		}
 	}

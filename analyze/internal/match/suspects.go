@@ -10,21 +10,21 @@ import (
 // suspectDelay is how many more receives a suspect waits for, since the data of one of them may explain it.
 const suspectDelay = 1024
 
-// inquiry is what a Receiver holds back about one channel.
-type inquiry struct {
+// undecided has a channel's mismatches that are not yet reported, and what may explain them.
+type undecided struct {
 	suspects []*suspect
 	// uncompared has the latest sends whose data no receive was shown to have, and that a suspect may have got.
 	uncompared  []uncomparedSend
 	wrongProbes []wrongProbe
 	// The channel's leftover sends or receives show that its pairs are off by one, or that the uncertain ones may be.
-	isOffByOne, hasDoubtfulLeftover bool
+	isOffByOne, mayBeOffByOne bool
 }
 
-func (r *Receiver) inquiryOf(c *channel[message]) *inquiry {
-	if c.inquiry == nil {
-		c.inquiry, r.inquiries = &inquiry{}, append(r.inquiries, c)
+func (r *Receiver) undecidedOf(c *channel[message]) *undecided {
+	if c.undecided == nil {
+		c.undecided, r.withUndecided = &undecided{}, append(r.withUndecided, c)
 	}
-	return c.inquiry
+	return c.undecided
 }
 
 // suspect is a pair whose data differs, and that has not been reported yet. Its messages may only have matched in
@@ -35,14 +35,17 @@ type suspect struct {
 	number int // that of its receive, or of the last one that it was swapped with
 	// sentDigest and gotDigest save comparing most suspects with each other. They are 0 if digests cannot tell.
 	sentDigest, gotDigest uint64
-	mayBeShifted          bool          // a doubt may have given it the wrong send
-	isOverdue             bool          // it was already a suspect at the last call of JudgeNow
-	isExcused             bool          // its receive may legally have got an uncomparedSend
-	others                []sentPayload // the sends of the next suspects, once it is known to be wrong
+	mayBeShifted          bool // a doubt may have given it the wrong send
+	isOverdue             bool // it was already a suspect at the last call of JudgeNow
+	isExcused             bool // its receive may legally have got an uncomparedSend
 }
 
 func newSuspect(p pair) *suspect {
-	return &suspect{pair: p, candidates: candidatesOf(p), number: p.receive.Value.number, mayBeShifted: p.receive.maxShift > 0,
+	c := candidates{p.send.Serial, p.send.Serial, p.receive.maxShift}
+	if c.left >= anyShift {
+		c = candidates{left: unknown}
+	}
+	return &suspect{pair: p, candidates: c, number: p.receive.Value.number, mayBeShifted: p.receive.maxShift > 0,
 		sentDigest: sentDigestOf(p.send), gotDigest: gotDigestOf(p.receive)}
 }
 
@@ -83,9 +86,10 @@ func (u uncomparedSend) excuse(s *suspect) {
 
 // noteUncompared lets a send excuse the present suspects, and keeps it for those to come. The receive is its partner, or nil.
 func (r *Receiver) noteUncompared(send, receive *Entry[message]) {
-	// Concurrent requests are not far apart, while a doubt may be open for any time.
+	// Concurrent requests are not far apart, while a doubt may be open for any time. Among messages with equal data, the
+	// mismatch that it causes may move on to any later receive.
 	const concurrentReceives = 16 * suspectDelay
-	q, u := r.inquiryOf(send.channel), uncomparedSend{sentDigestOf(send), math.MaxInt}
+	q, u := r.undecidedOf(send.channel), uncomparedSend{sentDigestOf(send), math.MaxInt}
 	if receive != nil && receive.maxShift == 0 {
 		u.until = receive.Value.number + concurrentReceives
 	}
@@ -116,7 +120,7 @@ func (s *suspect) swapSends(other *suspect) {
 // suspect holds a pair back. If it and an earlier suspect may legally have matched in another order, and one got the
 // other's message, they are paired anew instead.
 func (r *Receiver) suspect(s *suspect) {
-	q := r.inquiryOf(s.send.channel)
+	q := r.undecidedOf(s.send.channel)
 	for _, u := range q.uncompared {
 		u.excuse(s)
 	}
@@ -154,7 +158,7 @@ func (s *suspect) isWrong() bool { return s.left == 0 && !s.isUnordered() }
 // reportOld decides on a channel's suspects and probes that have waited long enough, by the number of a receive. One whose
 // real partner may be still to come waits as long as there is room.
 func (r *Receiver) reportOld(c *channel[message], now int) {
-	q := c.inquiry
+	q := c.undecided
 	if q == nil {
 		return
 	}
@@ -168,17 +172,17 @@ func (r *Receiver) reportOld(c *channel[message], now int) {
 
 // tidy frees the memory of the channels that have fallen idle. It does only what their next pair would do first.
 func (r *Receiver) tidy() {
-	r.inquiries = slices.DeleteFunc(r.inquiries, func(c *channel[message]) bool {
+	r.withUndecided = slices.DeleteFunc(r.withUndecided, func(c *channel[message]) bool {
 		if c.receives.Len()+c.latePairs > 0 {
 			return false
 		}
 		r.reportOld(c, r.completed)
-		q := c.inquiry
+		q := c.undecided
 		mayExcuse := slices.ContainsFunc(q.uncompared, func(u uncomparedSend) bool { return u.until >= r.completed })
 		if mayExcuse || len(q.suspects)+len(q.wrongProbes) > 0 {
 			return false
 		}
-		c.inquiry = nil
+		c.undecided = nil
 		r.mailbox.forgetIfEmpty(c)
 		return true
 	})
@@ -189,8 +193,8 @@ func (r *Receiver) tidy() {
 // check of a running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
 	r.hurrySends()
-	for _, c := range r.inquiries {
-		q := c.inquiry
+	for _, c := range r.withUndecided {
+		q := c.undecided
 		for len(q.wrongProbes) > 0 && q.wrongProbes[0].isOverdue && !q.isOffByOne {
 			r.reportOldestProbe(q)
 		}
@@ -210,35 +214,30 @@ func (r *Receiver) JudgeNow() {
 	r.reportWrong(true)
 }
 
-// decide judges the suspect with the index. inDoubt is set if it may have been paired wrongly, so that a mismatch proves
+// decide judges the suspect with the index. mayBeMispaired is set if it may have been paired wrongly, so that a mismatch proves
 // nothing.
-func (r *Receiver) decide(q *inquiry, index int, inDoubt bool) {
-	const othersTried = 16
+func (r *Receiver) decide(q *undecided, index int, mayBeMispaired bool) {
 	s := q.suspects[index]
 	q.suspects = slices.Delete(q.suspects, index, index+1)
-	later := q.suspects[index:]
 	switch {
 	case s.wentTo(s): // wasOvertaken has given it its real send, on behalf of an earlier suspect
 		r.resolve(s.pair, op.Checked)
-	case inDoubt || s.isExcused:
+	case mayBeMispaired || s.isExcused:
 		r.resolveUncompared(s.pair, op.Ambiguous)
-	case r.wasOvertaken(s, later):
+	case r.wasOvertaken(s, q.suspects[index:]):
 		r.resolve(s.pair, op.Checked)
 	default:
 		q.takeCandidate(s)
-		for _, other := range later[:min(len(later), othersTried)] {
-			s.others = append(s.others, sentPayloadOf(other.send.Value.op))
-		}
 		r.wrong = append(r.wrong, s)
 	}
 }
 
 // reportWrong reports the wrong pairs whose neighbours have all been judged, or else all of them.
 func (r *Receiver) reportWrong(all bool) {
+	isPending := func(e *Entry[message]) bool { return !e.Value.isJudged }
 	r.wrong = slices.DeleteFunc(r.wrong, func(s *suspect) bool {
-		m := &s.receive.Value
-		isPending := func(e *Entry[message]) bool { return e != nil && !e.Value.isJudged }
-		mustWait := m.later[rememberedPairs-1] == nil || slices.ContainsFunc(m.earlier[:], isPending) || slices.ContainsFunc(m.later[:], isPending)
+		earlier, later := r.neighbours(s.receive)
+		mustWait := r.completed-s.receive.Value.number <= suspectDelay || slices.ContainsFunc(earlier, isPending) || slices.ContainsFunc(later, isPending)
 		if mustWait && !all {
 			return false
 		}
@@ -250,18 +249,17 @@ func (r *Receiver) reportWrong(all bool) {
 func (r *Receiver) report(s *suspect) {
 	t := s.transfer()
 	r.rules.Truncates(&t)
-	for _, e := range s.receive.Value.earlier {
-		if e != nil && e.Value.send != nil {
+	earlier, later := r.neighbours(s.receive)
+	for _, e := range slices.Backward(earlier) {
+		if e.Value.send != nil {
 			t.Others = sentPayloadOf(e.Value.send.Value.op).appendAs(t.Others, "an earlier message")
 		}
 	}
-	for _, e := range s.receive.Value.later {
-		if e != nil && e.Value.differs && e.Value.send != s.send {
-			s.others = append(s.others, sentPayloadOf(e.Value.send.Value.op))
+	for _, e := range later {
+		mayExplain := e.Value.differs && e.Value.send != s.send && digestsMayAgree(sentPayloadOf(e.Value.send.Value.op).digest, s.gotDigest)
+		if mayExplain {
+			t.Others = sentPayloadOf(e.Value.send.Value.op).appendAs(t.Others, "another message")
 		}
-	}
-	for _, other := range s.others {
-		t.Others = other.appendAs(t.Others, "another message")
 	}
 	verdict, wrong := t.Compare()
 	if wrong && r.rules.CheckTypes(&t) {
