@@ -12,7 +12,7 @@ import (
 
 // history is a ring of the last few receives that were paired at a worker.
 type history struct {
-	receives [rememberedPairs]*pooledReceive
+	receives [nearNeighbours]*pooledReceive
 	count    int
 	isClient bool // the worker is in Network.clients
 }
@@ -50,7 +50,7 @@ func (n *Network) checkAcrossPools(r *pooledReceive) {
 			n.checkOrder(r, other)
 		}
 	}
-	h.receives[h.count%rememberedPairs] = r
+	h.receives[h.count%nearNeighbours] = r
 	h.count++
 }
 

@@ -2,10 +2,8 @@ package match
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"sort"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
@@ -25,13 +23,11 @@ type Receiver struct {
 	process *op.Process
 	rules   rules.Pass
 	// close is called with each operation once it has its verdict.
-	close   func(*op.Op)
-	mailbox Mailbox[message]
-	// completed counts the receives that have ended. Recent has those that may yet be needed as neighbours, in that order.
-	// It is thinned out at the length thinAt.
-	completed, thinAt int
-	recent            []*Entry[message]
-	hasAnyTag         bool // some receive had a wildcard tag
+	close     func(*op.Op)
+	mailbox   Mailbox[message]
+	completed int // how many receives have ended
+	recent    recentReceives
+	hasAnyTag bool // some receive had a wildcard tag
 	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
 	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
@@ -43,11 +39,7 @@ type Receiver struct {
 	wrong []*suspect
 	// leftovers has the entries without a partner that checkEnvelopes may need.
 	leftovers []*Entry[message]
-	// withSend counts the first of the recent receives that are known to have a send, once the rank has ended.
-	withSend int
 }
-
-const rememberedPairs = 4
 
 type message struct {
 	op    *op.Op // nil until it ends, for a probe, and for a message that a probe has claimed and that was never received
@@ -63,30 +55,6 @@ type message struct {
 }
 
 type pair struct{ send, receive *Entry[message] }
-
-// sentPayload is enough of a send to recognise its data if that turns up in another receive. It has no Process if the
-// data is not known.
-type sentPayload struct {
-	op.Call
-	digest uint64
-	length int64
-}
-
-func sentPayloadOf(send *op.Op) sentPayload {
-	if payload := send.Send.Payload(); payload != nil {
-		return sentPayload{send.Call, payload.Digest, payload.Length}
-	}
-	return sentPayload{}
-}
-
-// appendAs appends the payload to those that a receive might have got instead of its own. Kind describes it.
-func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Other {
-	if m.Process == nil {
-		return others
-	}
-	return append(others, explain.Other{Digest: m.digest, Length: m.length, Kind: kind + "'s data",
-		Describe: func() string { return fmt.Sprintf("the data of %s, from rank %d's %s", kind, m.Process.Rank, m.Call) }})
-}
 
 // NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, truncated Truncated, closeOp func(*op.Op)) *Receiver {
@@ -163,37 +131,9 @@ func (r *Receiver) complete(receive *Entry[message]) {
 	if r.completed%suspectDelay == 0 {
 		r.tidy()
 	}
-	if len(r.recent) >= r.thinAt {
-		r.thinRecent()
-	}
-	receive.Value.number, r.recent, r.completed = r.completed, append(r.recent, receive), r.completed+1
-}
-
-// thinRecent keeps the last few receives, and the neighbours of those that lack their verdict.
-func (r *Receiver) thinRecent() {
-	kept, nearUntil, farUntil := r.recent[:0], -1, -1
-	for i := -rememberedPairs; i < len(r.recent); i++ {
-		if ahead := i + rememberedPairs; ahead >= len(r.recent) {
-			nearUntil = ahead
-		} else if m := &r.recent[ahead].Value; !m.isConcluded {
-			nearUntil, farUntil = ahead+rememberedPairs, m.number+suspectDelay
-		}
-		if i >= 0 && (i <= nearUntil || r.recent[i].Value.differs && r.recent[i].Value.number <= farUntil) {
-			kept = append(kept, r.recent[i])
-		}
-	}
-	clear(r.recent[len(kept):])
-	r.recent, r.thinAt = kept, 2*len(kept)+rememberedPairs
-}
-
-// neighbours returns the few receives that completed just before one that lacks its verdict, and just after it. Later goes
-// on with at least those of the next suspectDelay whose data may differ.
-func (r *Receiver) neighbours(receive *Entry[message]) (earlier, later []*Entry[message]) {
-	indexOf := func(number int) int {
-		return sort.Search(len(r.recent), func(i int) bool { return r.recent[i].Value.number >= number })
-	}
-	i := indexOf(receive.Value.number)
-	return r.recent[max(i-rememberedPairs, 0):i], r.recent[i+1 : indexOf(receive.Value.number+suspectDelay+1)]
+	receive.Value.number = r.completed
+	r.completed++
+	r.recent.add(receive)
 }
 
 func (p pair) transfer() explain.Transfer {
@@ -277,12 +217,12 @@ func (r *Receiver) compare(p pair, t *explain.Transfer) {
 	verdict, wrong := t.Compare()
 	p.receive.Value.send, p.receive.Value.differs = p.send, wrong
 	if r.hasAnyTag && p.isSure() {
-		earlier, later := r.neighbours(p.receive)
-		for _, e := range earlier {
-			r.checkOvertaking(e, p.receive)
+		earlier, later := r.recent.around(p.receive)
+		for _, n := range earlier {
+			r.checkOvertaking(n.receive, p.receive)
 		}
-		for _, e := range later[:min(len(later), rememberedPairs)] {
-			r.checkOvertaking(p.receive, e)
+		for _, n := range later[:min(len(later), nearNeighbours)] {
+			r.checkOvertaking(p.receive, n.receive)
 		}
 	}
 	if wrong {
@@ -295,12 +235,19 @@ func (r *Receiver) compare(p pair, t *explain.Transfer) {
 	if p.send.Value.mayBeMiscounted && verdict == op.Checked {
 		verdict = op.Ambiguous
 	}
+	// Only an earlier receive with a wildcard tag can show later that this message overtook another.
+	if !r.hasAnyTag {
+		r.recent.release(p)
+	}
 	r.resolveUncompared(p, verdict)
 }
 
 // checkOvertaking checks the order of one sender's messages with different tags, if both neighbours have been compared: a
 // receive with a wildcard tag must get the sender's oldest message.
 func (r *Receiver) checkOvertaking(earlier, later *Entry[message]) {
+	if earlier == nil || later == nil {
+		return
+	}
 	first, second := pair{earlier.Value.send, earlier}, pair{later.Value.send, later}
 	if first.send == nil || second.send == nil || later.Value.differs {
 		return
@@ -363,18 +310,11 @@ func (r *Receiver) unpaired(e *Entry[message]) {
 		q.mayBeOffByOne = q.mayBeOffByOne || c.doubts > 0 || !e.isInTurn()
 	}
 	// Before all ranks have ended, a send is left over only if this rank is truncated. Such sends must not pile up.
-	if r.mailbox.allHaveEnded || !e.IsReceive && r.someReceiveLacksSend() {
+	if r.mailbox.allHaveEnded || !e.IsReceive && r.recent.someLacksSend() {
 		r.leftovers = append(r.leftovers, e)
 	} else {
 		r.concludeUnpaired(e)
 	}
-}
-
-func (r *Receiver) someReceiveLacksSend() bool {
-	for r.withSend < len(r.recent) && (r.recent[r.withSend].Value.isJudged || r.recent[r.withSend].partner != nil) {
-		r.withSend++
-	}
-	return r.withSend < len(r.recent)
 }
 
 // concludeUnpaired concludes a send or a receive that will never be paired.

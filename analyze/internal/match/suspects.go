@@ -234,10 +234,10 @@ func (r *Receiver) decide(q *undecided, index int, mayBeMispaired bool) {
 
 // reportWrong reports the wrong pairs whose neighbours have all been judged, or else all of them.
 func (r *Receiver) reportWrong(all bool) {
-	isPending := func(e *Entry[message]) bool { return !e.Value.isJudged }
 	r.wrong = slices.DeleteFunc(r.wrong, func(s *suspect) bool {
-		earlier, later := r.neighbours(s.receive)
-		mustWait := r.completed-s.receive.Value.number <= suspectDelay || slices.ContainsFunc(earlier, isPending) || slices.ContainsFunc(later, isPending)
+		earlier, later := r.recent.around(s.receive)
+		hasAllNeighbours := r.completed-s.receive.Value.number > suspectDelay
+		mustWait := !hasAllNeighbours || slices.ContainsFunc(earlier, neighbour.awaitsSend) || slices.ContainsFunc(later, neighbour.awaitsSend)
 		if mustWait && !all {
 			return false
 		}
@@ -249,16 +249,14 @@ func (r *Receiver) reportWrong(all bool) {
 func (r *Receiver) report(s *suspect) {
 	t := s.transfer()
 	r.rules.Truncates(&t)
-	earlier, later := r.neighbours(s.receive)
-	for _, e := range slices.Backward(earlier) {
-		if e.Value.send != nil {
-			t.Others = sentPayloadOf(e.Value.send.Value.op).appendAs(t.Others, "an earlier message")
-		}
+	earlier, later := r.recent.around(s.receive)
+	for _, n := range slices.Backward(earlier) {
+		t.Others = n.payload().appendAs(t.Others, "an earlier message")
 	}
-	for _, e := range later {
-		mayExplain := e.Value.differs && e.Value.send != s.send && digestsMayAgree(sentPayloadOf(e.Value.send.Value.op).digest, s.gotDigest)
+	for _, n := range later {
+		mayExplain := n.differs() && n.receive.Value.send != s.send && digestsMayAgree(n.payload().digest, s.gotDigest)
 		if mayExplain {
-			t.Others = sentPayloadOf(e.Value.send.Value.op).appendAs(t.Others, "another message")
+			t.Others = n.payload().appendAs(t.Others, "another message")
 		}
 	}
 	verdict, wrong := t.Compare()
