@@ -47,13 +47,13 @@ type call struct {
 	event *schema.Event // its entry
 	kept  schema.Event  // the entry without its snapshots, if the call outlasts that event
 
-	api       api
-	entered   op.At
-	window    *window    // that the call names, or nil
-	started   []*request // the operations that the call began
-	unordered bool       // as in op.Op
-	polls     int64      // how many unsuccessful polls the event stands for
-	excused   bool       // an error from this call is not reported as a failure
+	api                            api
+	entered                        op.At
+	window                         *window    // that the call names, or nil
+	started                        []*request // the operations that the call began
+	unordered, unorderedAcrossTags bool       // as in op.Op
+	polls                          int64      // how many unsuccessful polls the event stands for
+	excused                        bool       // an error from this call is not reported as a failure
 	// collective is set for a collective call that moves no data, such as a fence.
 	collective *op.Op
 	flush      *flush  // the accesses that the call is to complete, or nil
@@ -159,7 +159,8 @@ func (r *Rank) newCall(event *schema.Event) *call {
 	c.api = apiOf(event.Operation)
 	c.window = r.memory.windows.get(event.Object)
 	c.started = c.started[:0]
-	c.unordered, c.polls, c.excused = event.Flags&schema.FlagRelaxed != 0, 0, false
+	c.unordered, c.unorderedAcrossTags = event.Flags&schema.FlagRelaxed != 0, false
+	c.polls, c.excused = 0, false
 	c.collective, c.flush, c.queued = nil, nil, nil
 	// The event is valid only during Take, so a call that is needed for longer keeps a copy.
 	if event.Phase != schema.PhaseWhole || event.Polls > 0 {
@@ -216,38 +217,6 @@ func (r *Rank) advance(c *call) {
 		r.tick()
 	}
 	r.noteInterval(c)
-}
-
-// noteOtherThreads marks calls as unordered if different threads made them at the same time on the same object.
-func (r *Rank) noteOtherThreads(c *call) {
-	if !posts(c.Operation) {
-		return
-	}
-	// The recorder may write a poll's entry only as it returns, so the poll may have matched before the calls that other
-	// threads made since its own thread's last.
-	mayHaveBegunEarlier := c.Operation.Form == schema.FormPoll && r.lastPoster != c.event.Thread
-	c.unordered, r.lastPoster = c.unordered || mayHaveBegunEarlier, c.event.Thread
-	for _, other := range r.open {
-		sameObject := other.event.Object == c.event.Object || other.event.Object == 0 || c.event.Object == 0
-		if other.event.Thread == c.event.Thread || !sameObject || !posts(other.Operation) {
-			continue
-		}
-		c.unordered, other.unordered = true, true
-		for _, q := range other.started {
-			if q.op != nil {
-				q.op.Unordered = true
-			}
-		}
-	}
-}
-
-// posts reports whether a call takes a place in the order of messages or of accesses.
-func posts(operation *schema.Operation) bool {
-	switch operation.Kind {
-	case schema.KindMessage, schema.KindClaim, schema.KindProbe, schema.KindStart, schema.KindAccess:
-		return true
-	}
-	return false
 }
 
 // exit lowers the return of a call. Its parts depend on each other in this order: what the call waited for, what the

@@ -147,7 +147,7 @@ func (r *Rank) create(c *call) {
 // start begins one run of a request. It finds the operation's peers, and takes ownership of its buffers.
 func (r *Rank) start(c *call, q *request) {
 	o := q.op
-	o.Unordered = o.Unordered || c.unordered
+	c.markUnordered(o)
 	if o.Serial == 0 {
 		o.Serial = r.nextSerial()
 	}

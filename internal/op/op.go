@@ -30,6 +30,9 @@ type Op struct {
 	// Unordered is set if the operation's place in the rank's order is not known: another thread was posting at the
 	// same time, or an info key allows overtaking.
 	Unordered bool
+	// UnorderedAcrossTags is set if another thread was posting at the same time, even if with another envelope. The order
+	// of sends with different tags matters only to a receive with a wildcard tag.
+	UnorderedAcrossTags bool
 	// ForLock is set for a nested call that implements a SHMEM lock. Only the library may use the lock's word.
 	ForLock bool
 	Done    bool

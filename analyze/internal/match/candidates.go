@@ -34,12 +34,14 @@ func (r *Receiver) taken(send *Entry[message]) {
 	}
 }
 
-// settle is called when no doubt is open. A receive that is still a suspect then has no candidate to hope for.
-func (q *undecided) settle() {
+// settle is called after a pair at which no doubt is open. A receive that is still a suspect then has no candidate to hope
+// for. If no other thread posted while that pair's send and receive were posted, no message has passed them either.
+func (q *undecided) settle(isOrdered bool) {
 	for _, s := range q.suspects {
 		if s.left != 0 {
 			s.candidates = candidates{}
 		}
+		s.precedesOrdered = s.precedesOrdered || isOrdered
 	}
 }
 

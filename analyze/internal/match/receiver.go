@@ -175,7 +175,7 @@ func (r *Receiver) paired(send, receive *Entry[message]) {
 	receive.Value.isJudged = true
 	r.judge(p)
 	if c.undecided != nil && r.mailbox.isSettled(c) {
-		c.undecided.settle()
+		c.undecided.settle(receive.Value.op != nil && !p.isUnordered())
 	}
 }
 
@@ -256,7 +256,8 @@ func (r *Receiver) checkOvertaking(earlier, later *Entry[message]) {
 		first, second = second, first
 	}
 	areCrossed := first.send.From == second.send.From && first.send.Scope == second.send.Scope && first.send.Serial > second.send.Serial
-	areSure := first.isSure() && second.isSure()
+	wereConcurrent := first.send.Value.op.UnorderedAcrossTags || second.send.Value.op.UnorderedAcrossTags
+	areSure := first.isSure() && second.isSure() && !wereConcurrent
 	if areCrossed && areSure && first.receive.Accepts(second.send.From, second.send.Tag) {
 		r.rules.Overtaking(first.receive.Value.op, second.send.Value.op, first.send.Value.op)
 	}

@@ -36,6 +36,7 @@ type suspect struct {
 	// sentDigest and gotDigest save comparing most suspects with each other. They are 0 if digests cannot tell.
 	sentDigest, gotDigest uint64
 	mayBeShifted          bool // a doubt may have given it the wrong send
+	precedesOrdered       bool // an ordered pair has followed, so all sends that concurrent threads could swap with its own are known
 	isOverdue             bool // it was already a suspect at the last call of JudgeNow
 	isExcused             bool // its receive may legally have got an uncomparedSend
 }
@@ -140,7 +141,7 @@ func (r *Receiver) suspect(s *suspect) {
 			second.mayBeShifted, second.left = true, unknown
 		}
 		r.resolve(first.pair, op.Checked)
-		second.number, s = s.number, second
+		second.number, second.precedesOrdered, s = s.number, false, second
 		if s.wentTo(s) {
 			r.resolve(s.pair, op.Checked)
 			return
@@ -153,7 +154,7 @@ func (r *Receiver) suspect(s *suspect) {
 }
 
 // isWrong reports whether no legal order of matching explains the suspect's data.
-func (s *suspect) isWrong() bool { return s.left == 0 && !s.isUnordered() }
+func (s *suspect) isWrong() bool { return s.left == 0 && (!s.isUnordered() || s.precedesOrdered) }
 
 // reportOld decides on a channel's suspects and probes that have waited long enough, by the number of a receive. One whose
 // real partner may be still to come waits as long as there is room.
