@@ -98,32 +98,20 @@ func Check(ctx context.Context, folder *capture.Follower, options Options) (*ana
 	return f.finalReport(err)
 }
 
-const shortestPause, longestWithoutJob = 4 * time.Millisecond, 100 * time.Millisecond
+const shortestPause, longestPause, longestWithoutJob = 4 * time.Millisecond, 250 * time.Millisecond, 100 * time.Millisecond
 
 // nextPause returns how long to sleep between two cycles. It settles near the time in which the job fills the queues,
-// since a cycle with few events costs a team as many exchanges as a full one. So a slow job gets one cycle in a tick.
+// since a cycle with few events costs a team as many exchanges as a full one.
 func (f *follower) nextPause(last time.Duration, all news) time.Duration {
 	switch {
 	case all.IsUrgent || len(all.Processes) > 0:
 		return shortestPause
 	case all.IsBehind:
 		return max(last/2, shortestPause)
-	case len(f.jobs) == 0 || f.endedAt > 0:
+	case len(f.jobs) == 0:
 		return min(2*last, longestWithoutJob)
 	}
-	return min(2*last, tickInterval)
-}
-
-// sleep waits for a pause, but only until the next tick is due or the first interrupt comes.
-func (f *follower) sleep(ctx context.Context, pause time.Duration) {
-	interrupted := ctx.Done()
-	if f.endedAt > 0 {
-		interrupted = nil
-	}
-	select {
-	case <-interrupted:
-	case <-time.After(min(pause, tickInterval-time.Since(f.tickAt))):
-	}
+	return min(2*last, longestPause)
 }
 
 func (f *follower) run(ctx context.Context) error {
@@ -150,7 +138,7 @@ func (f *follower) run(ctx context.Context) error {
 		}
 		pause = f.nextPause(pause, all)
 		if !all.IsBehind {
-			f.sleep(ctx, pause)
+			time.Sleep(pause)
 		}
 	}
 }
