@@ -28,8 +28,9 @@ type journal struct {
 	reserve      *reserve // disk space that the conversion must leave free, or nil
 }
 
-// start reads the header.
+// start reads the header. The files may have been read before.
 func (j *journal) start() error {
+	j.position = 0
 	// A rank creates its ring before it gives it a size, and writes the header only after that.
 	info, err := j.head.Stat()
 	if err != nil {

@@ -71,7 +71,7 @@ const killedAndWiped = `
 	kill -KILL $! $(sed -n 's/^PID //p' out)
 	verbatim collect --wait 1s run.trace`
 
-func TestSlowAWipedNodeCostsOnlyItsLastSecond(t *testing.T) {
+func TestSlowCIAWipedNodeCostsOnlyItsLastSecond(t *testing.T) {
 	c := newCluster(t, withFault(t, "MPI_Put", 18, longApp(t, "ROUNDS=20", "two_windows", "then_wait_for_ever")...)...)
 	result := c.run(t, killedAndWiped)
 	requireEndsWith(t, result, 0)
