@@ -89,6 +89,22 @@ func TestTheLibraryIsAccusedOnlyWhereAReadIsPromisedTheWrite(t *testing.T) {
 	}
 }
 
+func TestAFollowerReportsAWrongReadWhileItsFileStaysOpen(t *testing.T) {
+	eachLevel(t, func(t *testing.T, start func() *simulation) {
+		run := func(faults ...func([]byte, *op.FileResult)) outcome {
+			s := start()
+			s.write(0, flat, 10, noise(1, 500))
+			s.publish()
+			s.read(1, flat, 10, 500, faults...)
+			return s.follow()
+		}
+		run().requireAllChecked(t)
+		run(flip).require(t, ledger.Library, false, "")
+		hideState := func(_ []byte, result *op.FileResult) { result.Before = op.FileState{} }
+		run(flip, hideState).requireAllChecked(t) // a later call may yet reveal an outside change
+	})
+}
+
 // MPI 4.1, section 14.6.1: changing the mode affects only new accesses.
 func TestAnAccessIsJudgedInTheModeThatItWasMadeIn(t *testing.T) {
 	setMode := func(s *simulation, mode int64) {

@@ -33,12 +33,29 @@ func (f *file) ready() []*access {
 	return slices.DeleteFunc(slices.Clone(f.log), func(a *access) bool { return !a.isReady() })
 }
 
-// judgeReads judges the pending reads. It sweeps only the writes that may overlap them.
+// judgeReads judges the pending reads.
 func (f *file) judgeReads(mode sweepMode) {
-	if f.pendingReads == 0 {
-		return
+	if f.pendingReads > 0 {
+		f.judgeReadsAmong(f.ready(), mode)
 	}
-	accesses := f.ready()
+}
+
+// JudgeNow judges the new reads of a running job, which may not use their files again for long. It leaves the reads that
+// an outside change may still excuse, since only a later call would reveal that.
+func (c *Checker) JudgeNow() {
+	for _, f := range c.files {
+		if f.pendingReads == 0 {
+			continue
+		}
+		accesses := slices.DeleteFunc(f.ready(), func(a *access) bool { return !a.writes() && !a.foundNoChange })
+		if slices.ContainsFunc(accesses, func(a *access) bool { return !a.writes() && a.tries == 0 }) {
+			f.judgeReadsAmong(accesses, mayDefer)
+		}
+	}
+}
+
+// judgeReadsAmong judges the reads among some ready accesses. It sweeps only the writes that may overlap them.
+func (f *file) judgeReadsAmong(accesses []*access, mode sweepMode) {
 	var spans []op.Span
 	for _, a := range accesses {
 		if !a.writes() && a.length > 0 {

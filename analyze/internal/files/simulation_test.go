@@ -273,6 +273,18 @@ func (o outcome) unchecked(verdict op.Verdict) (count int64) {
 	return count
 }
 
+// follow is check for a job that is still running, and whose ranks have all heard of its calls so far.
+func (s *simulation) follow() outcome {
+	pass := rules.Pass{Ledger: ledger.New(nil)}
+	c := New(s.job, pass, nil, s.limits)
+	for _, step := range s.steps {
+		step(c)
+	}
+	c.JudgeNow()
+	c.Advance(func(order.Point) bool { return true })
+	return outcome{pass.Ledger, pass.Conclude()}
+}
+
 // check can be called once.
 func (s *simulation) check(folders ...string) outcome {
 	pass := rules.Pass{Ledger: ledger.New(nil)}

@@ -45,6 +45,13 @@ func (s *Sequencer) advanceFiles() {
 	})
 }
 
+func (s *Sequencer) judgeFilesNow() {
+	if s.files != nil {
+		s.files.JudgeNow()
+		s.advanceFiles()
+	}
+}
+
 func (s *Sequencer) endFiles() {
 	if s.files != nil {
 		s.files.End()

@@ -96,6 +96,7 @@ func (h *Shard) Run() (hasEnoughSteps bool) {
 func (h *Shard) JudgeNow() {
 	for _, s := range h.sequencers {
 		s.judgeNow(order.JobRuns)
+		s.judgeFilesNow()
 		for _, network := range s.content.networks {
 			network.JudgeNow()
 		}
