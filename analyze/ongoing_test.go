@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -159,5 +160,47 @@ func TestFollowersJudgeNoCollectiveBehindAMismatchThatAnotherFinds(t *testing.T)
 		if got := printed(t, followed.WriteJSON); got != want {
 			t.Errorf("with rank %d last, the followers' report is\n%s\nand a later one\n%s", last, got, want)
 		}
+	}
+}
+
+// followIdleJob returns a follower's report on a job that has stayed alive for some seconds after its last call.
+func followIdleJob(t *testing.T, dir string) *analyze.Report {
+	trace := openFolder(t, dir)
+	homes := make([]int, len(trace.Processes))
+	processes, queues, err := livetest.Read(trace, homes, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	check := analyze.Checker{}.Begin(processes, homes, queues)
+	for seconds := range int64(6) {
+		for i, queue := range queues {
+			queue.Release(processes[i].End + seconds*int64(time.Second))
+		}
+		if done, err := check.Run(true); done || err != nil {
+			t.Fatalf("the check has ended, with the error %v", err)
+		}
+	}
+	part, err := check.Part()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return analyze.Merge(part)
+}
+
+func TestAFollowerReportsDamageToUCPMessagesWhileTheJobRuns(t *testing.T) {
+	carriers := map[string]reference.Carrier{"tagged": reference.Tagged, "active": reference.ActiveMessages, "stream": reference.ByteStream}
+	for name, carrier := range carriers {
+		t.Run(name, func(t *testing.T) {
+			for _, separateHosts := range []bool{false, true} {
+				for _, illegal := range []bool{false, true} {
+					j := twin{Job: reference.New(t, reference.Config{Kind: ucp, Ranks: 2, SeparateHosts: separateHosts}), illegal: illegal}
+					j.Carrier, j.r0, j.r1 = carrier, j.Rank(0), j.Rank(1)
+					message(32, flipsBit)(j)
+					j.r0.Send(1, 7, j.r0.Buffer(other))
+					j.r1.Recv(0, 7, j.r1.Room(32))
+					requireErrorOnlyIf(t, illegal, "wrong-data", followIdleJob(t, j.Finish()))
+				}
+			}
+		})
 	}
 }

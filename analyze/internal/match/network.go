@@ -150,6 +150,12 @@ func (n *Network) Has(step *op.ReceiveByContent) bool {
 	return !known || isOnOffer || n.gap != nil
 }
 
+// HasOthers reports whether a receive's pool has unpaired messages, of which it may have got a damaged one.
+func (n *Network) HasOthers(step *op.ReceiveByContent) bool {
+	p := n.pools[topicOf(step)]
+	return step.Stream == nil && p != nil && p.unpairedSends > 0
+}
+
 // Receive adds a receive that has completed.
 func (n *Network) Receive(step *op.ReceiveByContent) Receipt {
 	receive := n.admit(step.Op)
@@ -162,15 +168,22 @@ func (n *Network) Receive(step *op.ReceiveByContent) Receipt {
 		unsure: receive.Unordered && receive.Ended.Seq == receive.Seq}, step.InTurn)
 }
 
-// JudgeNow judges receives whose data matches no send, without waiting for the end of the trace. It judges only as many
-// as there are skipped sends, which some receive must have matched.
+// JudgeNow judges receives whose data matches no send, without waiting for the end of the trace. In a pool it judges only
+// as many as there are skipped sends, which some receive must have matched. An active message may be overtaken, but it
+// waits for no receive. So it counts once it has stayed skipped from one call to the next.
 func (n *Network) JudgeNow() {
+	n.reportFinishedStreamSuspects()
 	for _, p := range n.poolsInOrder() {
 		skipped := 0
 		for i := 0; i < len(p.sends) && p.lastPaired != nil; i++ {
-			if o := p.sends[i]; o.isSkipped() && o.finished {
+			o := p.sends[i]
+			if !o.isSkipped() || !o.finished {
+				continue
+			}
+			if !p.active || o.isOverdue && n.gap == nil {
 				skipped++
 			}
+			o.isOverdue = true
 		}
 		if skipped > 0 && p.unpairedReceives > 0 {
 			n.judgeUnpaired(p, max(p.unpairedReceives-skipped, 0))

@@ -68,6 +68,8 @@ type pooledSend struct {
 	// hasTwin is set if a message with equal content was pending at the same time, so that the two may be mistaken for
 	// each other.
 	hasTwin bool
+	// isOverdue is set if the message was already skipped at the last call of JudgeNow.
+	isOverdue bool
 }
 
 // pooledReceive is a receive that has completed.
@@ -92,9 +94,9 @@ func (o *pooledSend) markPaired() {
 type sender struct{ worker, endpoint int64 }
 
 // isSkipped reports whether the message is unpaired although a later one from the same sender has been received intact.
-// Messages of one topic do not overtake, so some receive must have got this one, with wrong data.
+// Tagged messages of one topic do not overtake, so some receive must have got this one, with wrong data.
 func (o *pooledSend) isSkipped() bool {
-	isInOrder := !o.hasTwin && !o.Unordered && !o.pool.active
+	isInOrder := !o.hasTwin && (!o.Unordered || o.pool.active)
 	return !o.paired && isInOrder && o.number < o.pool.lastPaired[sender{o.sender, o.endpoint}]
 }
 

@@ -2,6 +2,7 @@ package match
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -157,19 +158,33 @@ func compareInStream(send *streamSend, receive *copied, offset, length int64) (o
 // reportStreamSuspects judges the oldest suspects until only keep are left.
 func (n *Network) reportStreamSuspects(keep int) {
 	for ; len(n.suspects) > keep; n.suspects = n.suspects[1:] {
-		s := n.suspects[0]
-		t := explain.Between(s.send.Send, s.receive.Recv)
-		verdict, wrong := t.Compare()
-		switch {
-		case !wrong:
-		case s.want != nil:
-			n.rules.WrongPartOfStream(s.send.Op, s.receive.Op, s.offset, s.want, s.got)
-		default:
-			if s.send.next != nil {
-				t.Others = sentPayloadOf(s.send.next.Op).appendAs(nil, "the next send")
-			}
-			n.rules.WrongTransfer(&t)
-		}
-		n.resolve(s.receive, verdict)
+		n.reportStreamSuspect(n.suspects[0])
 	}
+}
+
+// reportFinishedStreamSuspects judges the suspects whose buffers the recorder has seen for the last time.
+func (n *Network) reportFinishedStreamSuspects() {
+	n.suspects = slices.DeleteFunc(n.suspects, func(s streamSuspect) bool {
+		isFinal := s.send.finished && s.receive.finished
+		if isFinal {
+			n.reportStreamSuspect(s)
+		}
+		return isFinal
+	})
+}
+
+func (n *Network) reportStreamSuspect(s streamSuspect) {
+	t := explain.Between(s.send.Send, s.receive.Recv)
+	verdict, wrong := t.Compare()
+	switch {
+	case !wrong:
+	case s.want != nil:
+		n.rules.WrongPartOfStream(s.send.Op, s.receive.Op, s.offset, s.want, s.got)
+	default:
+		if s.send.next != nil {
+			t.Others = sentPayloadOf(s.send.next.Op).appendAs(nil, "the next send")
+		}
+		n.rules.WrongTransfer(&t)
+	}
+	n.resolve(s.receive, verdict)
 }

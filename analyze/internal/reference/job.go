@@ -59,6 +59,7 @@ type Config struct {
 type Job struct {
 	Config
 	Timing  Timing
+	Carrier Carrier
 	t       testing.TB
 	dir     string
 	layer   schema.Layer

@@ -9,6 +9,22 @@ import (
 // Any is a wildcard source or tag. A UCP receive always has this source.
 const Any = schema.Any
 
+// Carrier is how a UCP job's messages travel. A receive from a ByteStream must name its source.
+type Carrier int
+
+// The carriers.
+const (
+	Tagged Carrier = iota
+	ActiveMessages
+	ByteStream
+)
+
+var ucpMessageCalls = [...]struct{ send, receive string }{
+	Tagged:         {"ucp_tag_send_nbx", "ucp_tag_recv_nbx"},
+	ActiveMessages: {"ucp_am_send_nbx", schema.UCPArrival.Name},
+	ByteStream:     {"ucp_stream_send_nbx", "ucp_stream_recv_nbx"},
+}
+
 // Send sends a message. The library buffers it, so the call returns without a receive.
 func (r *Rank) Send(to, tag int, source Buffer) *Op { return r.send("MPI_Send", to, tag, source, true) }
 
@@ -24,7 +40,7 @@ func (r *Rank) send(mpiName string, to, tag int, source Buffer, completes bool) 
 	if r.job.layer == schema.LayerUCP {
 		e.Object, e.Peer = firstEndpoint+int64(to), 0
 	}
-	op.post(r.choose(mpiName, "", "ucp_tag_send_nbx"), e, completes)
+	op.post(r.choose(mpiName, "", ucpMessageCalls[r.job.Carrier].send), e, completes)
 	op.matchOrQueue()
 	return op
 }
@@ -72,7 +88,10 @@ func (r *Rank) receive(mpiName string, from, tag int, destination Buffer, comple
 		op.peer, e.Source = Any, Any
 		e.SetList(schema.RoleMask, mask)
 	}
-	op.post(r.choose(mpiName, "", "ucp_tag_recv_nbx"), e, completes)
+	if r.job.Carrier == ByteStream {
+		e.Object = firstEndpoint + int64(from)
+	}
+	op.post(r.choose(mpiName, "", ucpMessageCalls[r.job.Carrier].receive), e, completes)
 
 	// Only one sender's messages are in order, so a wildcard may take a later sender's first.
 	at := slices.IndexFunc(r.unexpected, op.accepts)

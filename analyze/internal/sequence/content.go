@@ -207,6 +207,23 @@ func (s *Sequencer) receive(r *rank, step *op.ReceiveByContent) state {
 	return runnable
 }
 
+// forceOverdueReceives wakes the ranks that have long been stalled at a receive which may have got a damaged message.
+// While a job runs, some other rank can usually go on, so no deadlock forces them.
+func (s *Sequencer) forceOverdueReceives() {
+	const patience = 40 * maxSkew
+	if !s.isAlone() {
+		return
+	}
+	now := s.frontier()
+	for _, r := range slices.Clone(s.stalled) {
+		step, isReceive := r.steps.Front().(*op.ReceiveByContent)
+		if isReceive && r.stepTime+patience < now && s.network(step.Nested).HasOthers(step) {
+			r.isForced = true
+			s.wake(r)
+		}
+	}
+}
+
 // noteReply records where a reply endpoint leads: to the sender of the message that it came with, or if that is
 // uncertain, to the only worker that could have sent one.
 func (c *content) noteReply(r *rank, step *op.ReceiveByContent, receipt match.Receipt) {

@@ -100,6 +100,7 @@ func (h *Shard) JudgeNow() {
 		for _, network := range s.content.networks {
 			network.JudgeNow()
 		}
+		s.forceOverdueReceives()
 	}
 }
 
