@@ -204,3 +204,16 @@ func TestAFollowerReportsDamageToUCPMessagesWhileTheJobRuns(t *testing.T) {
 		})
 	}
 }
+
+func TestAFollowerReportsAPutWhoseOriginHasHandledAnActiveMessage(t *testing.T) {
+	for _, illegal := range []bool{false, true} {
+		j := twin{Job: reference.New(t, reference.Config{Kind: ucp, Ranks: 2}), illegal: illegal}
+		j.Carrier, j.r0, j.r1 = reference.ActiveMessages, j.Rank(0), j.Rank(1)
+		j.w = j.Window(256)
+		j.r1.Send(0, 7, j.r1.Buffer(other))
+		j.r0.Recv(1, 7, j.r0.Room(32))
+		put(flipsBit)(j)
+		j.Barrier()
+		requireErrorOnlyIf(t, illegal, "wrong-data", followIdleJob(t, j.Finish()))
+	}
+}

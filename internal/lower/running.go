@@ -43,11 +43,18 @@ const longestHeld = 1_000_000_000
 // Idle says that the rank has no further event before the given time, by its own clock. It releases old operations and
 // reports the time, so that the check of other ranks need not wait.
 func (r *Rank) Idle(until int64) {
-	for held := &r.history.held; held.Len() > 0; r.finishHeld(1) {
-		// An active message stays, because a later receive may still copy its data.
-		if o := held.Front().op; o.Operation == schema.UCPArrival || max(o.Time, o.Ended.Time) > until-longestHeld {
+	for held, i := &r.history.held, 0; i < held.Len(); {
+		done := held.All()[i].run
+		if max(done.op.Time, done.op.Ended.Time) > until-longestHeld {
 			break
 		}
+		// An active message stays, because a later receive may still copy its data.
+		if done.op.Operation == schema.UCPArrival {
+			i++
+			continue
+		}
+		held.Remove(i)
+		r.finish(done)
 	}
 	r.time = max(r.time, until)
 	if r.job.HasSteps && r.time-r.stepTime > maxStepGap {

@@ -24,8 +24,8 @@ func (p Pass) checkGuardBytes(b *op.Buffer) {
 		}
 		offset := guard.Offset + int64(bits.TrailingZeros64(guard.Changed))
 		where := describeStray(b, b.First.Address+offset)
-		change := fmt.Sprintf("%d bytes changed during a call, from byte %d of the buffer", bits.OnesCount64(guard.Changed), offset)
-		finding := strayWrite.accuse(where, "wrote "+where, change+", and nothing else could have written them")
+		finding := strayWrite.accuse(where, "wrote "+where, fmt.Sprintf(
+			"%d bytes changed during a call, from byte %d of the buffer, and nothing else could have written them", bits.OnesCount64(guard.Changed), offset))
 		finding.Lines = b.Op.Lines()
 		p.Report(b.Op, finding)
 	}
