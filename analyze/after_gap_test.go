@@ -33,6 +33,22 @@ func TestOnlyAMessageFromBeforeItsReceiversStartCountsAsDiscarded(t *testing.T) 
 	}
 }
 
+// The receive may have got an active message from before the gap, while the one that seems damaged is still under way.
+func TestAfterAGapOnlyATaggedMessageCanBeShownDamaged(t *testing.T) {
+	for _, carrier := range []reference.Carrier{reference.Tagged, reference.ActiveMessages} {
+		j := twin{Job: reference.New(t, reference.Config{Kind: ucp, Ranks: 2}), illegal: true}
+		j.Carrier, j.r0, j.r1 = carrier, j.Rank(0), j.Rank(1)
+		exchange := func(data string) {
+			j.r0.Send(1, 7, j.r0.Buffer(data))
+			j.r1.Recv(0, 7, j.r1.Room(32))
+		}
+		exchange("the first")
+		message(32, flipsBit)(j)
+		exchange("the last")
+		requireErrorOnlyIf(t, carrier == reference.Tagged, "wrong-data", followWhole(t, j.Finish(), true))
+	}
+}
+
 func followWhole(t *testing.T, dir string, isResumed bool) *analyze.Report {
 	t.Helper()
 	return analyze.Merge(wholePart(t, openFolder(t, dir), isResumed))

@@ -49,6 +49,9 @@ func (g *gap) leftOverFor(p *pool, r *pooledReceive) *pooledSend {
 	if len(r.earlier) == 0 {
 		return nil // the check has no earlier receive of this worker
 	}
+	if p.active {
+		return nil // an active message from before the gap may have been overtaken, as may the one that is left
+	}
 	for _, o := range p.sends[:min(len(p.sends), maxWaiting)] {
 		isInCheck := !g.mayHaveTaken(o) && o.UnixTime() <= r.Ended.UnixTime()+toleranceBetween(o.Process, r.Process)
 		if isInCheck && o.isSkipped() {
