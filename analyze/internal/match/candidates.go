@@ -11,14 +11,14 @@ type candidates struct {
 // unknown is left for a suspect that may have got any send, or whose data one of its candidates may have.
 const unknown = -1
 
-// mayHaveGot counts a request that is pending, or concurrent with others, as having any data.
-func (r *Receiver) mayHaveGot(receive, send *Entry[message]) bool {
+// MayHaveGot counts a request that is pending, or concurrent with others, as having any data.
+func (r *Receiver) MayHaveGot(receive, send *Entry[message]) bool {
 	areKnown := !send.isLate && gotMessage(receive) && !pair{send, receive}.isUnordered()
 	return !areKnown || digestsMayAgree(sentDigestOf(send), gotDigestOf(receive))
 }
 
-// taken adds a send to the candidates of its channel's suspects.
-func (r *Receiver) taken(send *Entry[message]) {
+// Taken adds a send to the candidates of its channel's suspects.
+func (r *Receiver) Taken(send *Entry[message]) {
 	q := send.channel.undecided
 	if q == nil || !send.isInTurn() {
 		return
@@ -26,7 +26,7 @@ func (r *Receiver) taken(send *Entry[message]) {
 	for _, s := range q.suspects {
 		switch {
 		case s.left <= 0:
-		case r.mayHaveGot(s.receive, send):
+		case r.MayHaveGot(s.receive, send):
 			s.left = unknown
 		default:
 			s.last, s.left = send.Serial, s.left-1

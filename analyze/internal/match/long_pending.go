@@ -160,7 +160,7 @@ func (m *Mailbox[T]) ruleOutCancellation(c *channel[T], send, receive *Entry[T])
 	previous, late := c.previous, c.lastLateSend
 	isOnlyDoubt := late != nil && late.isDoubt && m.doubtsAt(c, c.lastReceive) == 1
 	areInTurn := previous != nil && previous.maxShift < anyShift && send.isInTurn()
-	if isOnlyDoubt && areInTurn && !m.judge.mayHaveGot(previous, send) {
+	if isOnlyDoubt && areInTurn && !m.judge.MayHaveGot(previous, send) {
 		late.isDoubt, c.doubts = false, c.doubts-1
 	}
 	c.previous = receive
@@ -196,7 +196,7 @@ func (m *Mailbox[T]) endLate(end *Entry[T]) {
 	e.partner, partner.partner = nil, nil
 	c.latePairs--
 	if !e.dropped {
-		m.judge.paired(send, receive)
+		m.judge.Paired(send, receive)
 		return
 	}
 	if partner.IsReceive {
@@ -230,7 +230,7 @@ func (m *Mailbox[T]) dropUnreceived(c *channel[T]) bool {
 		return false
 	}
 	if !send.dropped {
-		m.judge.taken(send)
+		m.judge.Taken(send)
 	}
 	if mayBeNeeded {
 		c.doubts, c.hasStoppedWaiting = c.doubts+anyShift, true

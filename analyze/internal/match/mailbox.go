@@ -53,14 +53,14 @@ type Mailbox[T any] struct {
 
 // judge is told what becomes of the entries of each channel, in an order that depends only on the trace.
 type judge[T any] interface {
-	// taken is called for each send that happened or is late, in its turn.
-	taken(send *Entry[T])
-	// paired is called once both have ended. A probe does not wait for a late send.
-	paired(send, receive *Entry[T])
-	// unpaired is called for an entry that will have no partner.
-	unpaired(e *Entry[T])
-	// mayHaveGot reports whether the data allows that a receive got a send.
-	mayHaveGot(receive, send *Entry[T]) bool
+	// Taken is called for each send that happened or is late, in its turn.
+	Taken(send *Entry[T])
+	// Paired is called once both have ended. A probe does not wait for a late send.
+	Paired(send, receive *Entry[T])
+	// Unpaired is called for an entry that will have no partner.
+	Unpaired(e *Entry[T])
+	// MayHaveGot reports whether the data allows that a receive got a send.
+	MayHaveGot(receive, send *Entry[T]) bool
 }
 
 // anyShift is the maxShift of a receive whose own send may be any, even an earlier one.
@@ -407,7 +407,7 @@ func (m *Mailbox[T]) drop(e *Entry[T]) {
 		c.doubts += anyShift
 	}
 	if m.judge != nil && !e.isLate {
-		m.judge.unpaired(e)
+		m.judge.Unpaired(e)
 	}
 }
 
@@ -424,7 +424,7 @@ func (m *Mailbox[T]) pair(send, receive *Entry[T]) {
 		c.sends.Pop()
 		c.lastReceive, c.hasDroppedSend = receive.place, false
 		if m.judge != nil {
-			m.judge.taken(send)
+			m.judge.Taken(send)
 		}
 		m.closeDoubt(send)
 		m.closeDoubt(receive)
@@ -434,7 +434,7 @@ func (m *Mailbox[T]) pair(send, receive *Entry[T]) {
 	case !receive.isProbe && (send.isLate || receive.isLate):
 		m.setAside(send, receive)
 	default:
-		m.judge.paired(send, receive)
+		m.judge.Paired(send, receive)
 	}
 }
 

@@ -53,10 +53,10 @@ func randomProgram(random *rand.Rand) (p program) {
 // pairsBySerial is a judge that only notes each receive's send.
 type pairsBySerial map[int64]int64
 
-func (p pairsBySerial) paired(send, receive *Entry[struct{}]) { p[receive.Serial] = send.Serial }
-func (pairsBySerial) taken(*Entry[struct{}])                  {}
-func (pairsBySerial) unpaired(*Entry[struct{}])               {}
-func (pairsBySerial) mayHaveGot(_, _ *Entry[struct{}]) bool   { return true }
+func (p pairsBySerial) Paired(send, receive *Entry[struct{}]) { p[receive.Serial] = send.Serial }
+func (pairsBySerial) Taken(*Entry[struct{}])                  {}
+func (pairsBySerial) Unpaired(*Entry[struct{}])               {}
+func (pairsBySerial) MayHaveGot(_, _ *Entry[struct{}]) bool   { return true }
 
 func TestPairsDoNotDependOnHowRanksAreInterleaved(t *testing.T) {
 	for seed := range uint64(200) {

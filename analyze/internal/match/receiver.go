@@ -163,7 +163,8 @@ func (r *Receiver) resolveUncompared(p pair, verdict op.Verdict) {
 	r.resolve(p, verdict)
 }
 
-func (r *Receiver) paired(send, receive *Entry[message]) {
+// Paired judges a pair, or the send that a probe found.
+func (r *Receiver) Paired(send, receive *Entry[message]) {
 	p, c := pair{send, receive}, send.channel
 	r.reportOld(c, receive.Value.number)
 	if receive.isProbe {
@@ -295,7 +296,8 @@ func (r *Receiver) Finish() {
 	r.reportWrong(true)
 }
 
-func (r *Receiver) unpaired(e *Entry[message]) {
+// Unpaired concludes an entry without a partner, and notes what that means for the suspects of its channel.
+func (r *Receiver) Unpaired(e *Entry[message]) {
 	r.judgeProbesAside(e)
 	c := e.channel
 	mayHaveSuspects := c.undecided != nil || c.doubts+c.latePairs > 0
