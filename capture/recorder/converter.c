@@ -16,6 +16,10 @@
 #include "../journal.h"
 #include "settings.h"
 
+/* The C library's other name for clone. ThreadSanitizer takes a call of clone for a fork, and from then on
+ * misses the locks of the calling thread. */
+extern __typeof__(clone) __clone;
+
 enum { STACK_BYTES = 256 << 10 };
 
 struct launch {
@@ -69,7 +73,7 @@ static bool run(char **arguments, bool waits) {
     char *stack = recorder_allocate(1, STACK_BYTES);
     int status = -1;
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pid_t child = clone(run_intermediate_process, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, &launch);
+    pid_t child = __clone(run_intermediate_process, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, &launch);
     if (child > 0)
         waitpid(child, &status, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
