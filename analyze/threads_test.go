@@ -88,3 +88,20 @@ func TestAReceiveCompetesWithAnotherThreadsWildcard(t *testing.T) {
 		requireErrorOnlyIf(t, second == "bad", "wrong-data", checkScripted(ranks))
 	}
 }
+
+// The poll's entry is written as it returns, after the other thread's receives. Equal messages hide the shift between.
+func TestAPollThatIsRecordedLateMayHaveTakenAnEarlierMessage(t *testing.T) {
+	for _, pollingThread := range []int64{0, 1} {
+		ranks := scriptedJob(t, 2)
+		ranks[1].write("MPI_Improbe", schema.Event{Object: scriptedWorld, Thread: pollingThread, Polls: 1})
+		for _, data := range []string{"odd", "one", "odd"} {
+			ranks[0].sendToOne(data)
+		}
+		ranks[1].write("MPI_Recv", receiveFromZero("one"))
+		ranks[1].write("MPI_Recv", receiveFromZero("odd"))
+		poll, receive := probeFinding(0, len("odd")), receiveFromZero("odd")
+		poll.Thread, receive.Thread = pollingThread, pollingThread
+		ranks[1].receiveProbed("MPI_Improbe", poll, receive)
+		requireErrorOnlyIf(t, pollingThread == 0, "ordering", checkScripted(ranks))
+	}
+}

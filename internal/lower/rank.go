@@ -24,12 +24,13 @@ type Rank struct {
 
 	position op.Position
 	// time is the latest time of any event so far, and stepTime that of the last step.
-	time, stepTime int64
-	serial         int64
-	open           []*call // calls that have been entered and have not returned
-	last           *call   // the latest of the program's own calls to return
-	spare          *call   // reused for the next call, to save an allocation
-	lastPoster     int64   // the thread of the latest call that posts
+	time, stepTime        int64
+	serial                int64
+	open                  []*call // calls that have been entered and have not returned
+	last                  *call   // the latest of the program's own calls to return
+	spare                 *call   // reused for the next call, to save an allocation
+	lastPoster            int64   // the thread of the latest call that posts
+	hasFailedMatchedProbe bool    // an MPI_Improbe has found no message
 
 	requests  requests
 	ownership [3]ownership // see ownershipOf
@@ -223,6 +224,9 @@ func (r *Rank) advance(c *call) {
 // rank then saw of its exposed memory, and what the call completed.
 func (r *Rank) exit(c *call, event *schema.Event) {
 	c.Time, c.polls = event.End, event.Polls
+	if c.polls > 0 && c.Operation.Kind == schema.KindClaim && c.Operation.Layer == schema.LayerMPI {
+		r.hasFailedMatchedProbe = true
+	}
 	r.time = max(r.time, event.End)
 	r.observeBuffers(c, event, true)
 	if c.Operation.Kind == schema.KindCreateWindow || c.Operation.Kind == schema.KindInit {

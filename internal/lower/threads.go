@@ -13,7 +13,7 @@ func (r *Rank) noteOtherThreads(c *call) {
 	// The recorder may write a poll's entry only as it returns, so the poll may have matched before the calls that other
 	// threads made since its own thread's last.
 	mayHaveBegunEarlier := c.Operation.Form == schema.FormPoll && r.lastPoster != c.event.Thread
-	c.unordered, r.lastPoster = c.unordered || mayHaveBegunEarlier, c.event.Thread
+	c.unordered, r.lastPoster = c.unordered || mayHaveBegunEarlier || r.mayFollowUnrecordedPoll(c), c.event.Thread
 	for _, other := range r.open {
 		sameObject := other.event.Object == c.event.Object || other.event.Object == 0 || c.event.Object == 0
 		if other.event.Thread == c.event.Thread || !sameObject || !posts(other.Operation) {
@@ -23,6 +23,14 @@ func (r *Rank) noteOtherThreads(c *call) {
 		c.noteConcurrent(competes)
 		other.noteConcurrent(competes)
 	}
+}
+
+// mayFollowUnrecordedPoll reports whether another thread's MPI_Improbe may have taken a message ahead of a call, and be
+// recorded only later. The recorder delays a poll's entry only once such a poll has failed.
+func (r *Rank) mayFollowUnrecordedPoll(c *call) bool {
+	onlySends := c.Operation.Kind == schema.KindMessage && c.event.Recv.Segments == 0
+	mayReceive := c.Operation.Layer == schema.LayerMPI && c.Operation.Kind != schema.KindAccess && !onlySends
+	return r.hasFailedMatchedProbe && r.process.Threads > 1 && mayReceive
 }
 
 // noteConcurrent marks a call, and the operations that it has begun, as concurrent with another thread's call.
