@@ -209,7 +209,7 @@ func (f *Feed) skipGap() {
 func (f *Feed) read(events, bytes int) error {
 	for {
 		if hasEvents, hasBytes := f.Queue.Waiting(); hasEvents >= events || hasBytes >= bytes {
-			f.Queue.Flush()
+			f.Queue.ReleasePayloads()
 			return nil
 		}
 		first, body, err := f.input.next()

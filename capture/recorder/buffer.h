@@ -51,7 +51,7 @@ struct buffer {
     bool unknown;      /* a type is not known, or a count is not valid */
     bool read_once;    /* a source that the operation itself overwrites */
     bool may_be_short; /* a receive, whose message may fill only the start */
-    bool is_in_out;    /* a source that is passed as a destination is, and so gets guard bytes too */
+    bool is_in_out;    /* a source in an INOUT argument, as at a broadcast's root; it gets guard bytes */
     int64_t fold_rank; /* this side's rank in digest_fold; NO_PEER forbids folding */
     struct sampling sampling;
     int64_t target_offset; /* of a one-sided operation in the target's window; -1 if unknown */

@@ -26,9 +26,12 @@ type Queue struct {
 	// is recorded only once. They count as used when their event is released.
 	repeats queue.Queue[payloadRange]
 
-	// These offsets are where the released payloads end, those of the written events, and all.
-	releasedEnd, writtenEnd, payloadEnd int64
-	aside                               int64 // how many bytes AddSynthetic has stored
+	// These are offsets in the payloads.
+	releasedEnd int64 // the end of those that have been released
+	writtenEnd  int64 // the end of those whose events have been written
+	payloadEnd  int64 // the end of all
+
+	aside int64 // how many bytes AddSynthetic has stored
 
 	lastSeq         int64
 	quietUntil      int64
@@ -121,8 +124,9 @@ func (q *Queue) AddSynthetic(data []byte) int64 {
 // LastSeq returns the greatest Seq that has been released.
 func (q *Queue) LastSeq() int64 { return q.lastSeq }
 
-// Flush releases all payloads, unless an event is waiting. Their event may be still to come, or may have been dropped.
-func (q *Queue) Flush() {
+// ReleasePayloads releases all payloads, unless an event is waiting. Their own event may be still to come, or may have
+// been dropped.
+func (q *Queue) ReleasePayloads() {
 	if q.waiting.Len() == 0 {
 		q.releasedEnd = q.payloadEnd
 	}

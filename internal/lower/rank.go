@@ -224,9 +224,7 @@ func (r *Rank) advance(c *call) {
 // rank then saw of its exposed memory, and what the call completed.
 func (r *Rank) exit(c *call, event *schema.Event) {
 	c.Time, c.polls = event.End, event.Polls
-	if c.polls > 0 && c.Operation.Kind == schema.KindClaim && c.Operation.Layer == schema.LayerMPI {
-		r.hasFailedMatchedProbe = true
-	}
+	r.noteFailedMatchedProbe(c)
 	r.time = max(r.time, event.End)
 	r.observeBuffers(c, event, true)
 	if c.Operation.Kind == schema.KindCreateWindow || c.Operation.Kind == schema.KindInit {

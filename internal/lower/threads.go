@@ -25,6 +25,13 @@ func (r *Rank) noteOtherThreads(c *call) {
 	}
 }
 
+// noteFailedMatchedProbe is called as each call returns.
+func (r *Rank) noteFailedMatchedProbe(c *call) {
+	if c.polls > 0 && c.Operation.Kind == schema.KindClaim && c.Operation.Layer == schema.LayerMPI {
+		r.hasFailedMatchedProbe = true
+	}
+}
+
 // mayFollowUnrecordedPoll reports whether another thread's MPI_Improbe may have taken a message ahead of a call, and be
 // recorded only later. The recorder delays a poll's entry only once such a poll has failed.
 func (r *Rank) mayFollowUnrecordedPoll(c *call) bool {

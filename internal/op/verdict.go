@@ -89,7 +89,7 @@ const (
 	PartOfSum
 	NotPromised
 	UnorderedStores
-	NeighbourChanged
+	GuardBytesChanged
 	NotAtomic
 	MayBeStale
 )
@@ -137,7 +137,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	Concurrent:        {"accesses to these bytes of the file are not ordered", ""},
 	NotPromised:       {"nothing promised that a write had arrived", "ask for FI_DELIVERY_COMPLETE"},
 	UnorderedStores:   {"its order with the target's stores is not known", "order the two by a message or a barrier, not by a flag or a lock alone"},
-	NeighbourChanged:  {"bytes beside its buffer changed while another thread ran", "leave 64 bytes between the buffer and what threads store to"},
+	GuardBytesChanged: {"bytes beside its buffer changed while another thread ran", "leave 64 bytes between the buffer and what threads store to"},
 	NotAtomic:         {"concurrent accesses are not atomic with each other", "order them by a message, a barrier or exclusive locks, or use accumulates with one operator"},
 	MayBeStale:        {"it returned what its target once held, which may be stale", "order it with the target's stores by a message or a barrier"},
 	PartOfSum:         {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
@@ -189,7 +189,7 @@ func (v Verdict) IsExcusedMismatch() bool {
 // only its age or the bytes beside it are in doubt.
 func (v Verdict) IsExcluded(process *schema.Process) bool {
 	switch v {
-	case NoData, NotSelected, Overwritten, LibrarysOwn, NeighbourChanged, MayBeStale:
+	case NoData, NotSelected, Overwritten, LibrarysOwn, GuardBytesChanged, MayBeStale:
 		return true
 	case NoBytes:
 		return process.Level == schema.LevelDigest

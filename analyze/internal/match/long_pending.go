@@ -46,22 +46,22 @@ func (m *Mailbox[T]) Sweep() {
 		return
 	}
 	m.receivesSinceSweep = 0
-	var unknown []*Entry[T]
+	var toSuspend []*Entry[T]
 	for _, e := range m.passedReceives() {
 		switch {
 		case !e.hasHeldBack:
 			e.hasHeldBack = true
 		case e.channel == nil || e.isCancelling:
-			unknown = append(unknown, e)
+			toSuspend = append(toSuspend, e)
 		default:
 			m.makeLate(e)
 			m.advance(e.channel)
 		}
 	}
-	if m.suspended+len(unknown) > maxSuspended {
+	if m.suspended+len(toSuspend) > maxSuspended {
 		return
 	}
-	for _, e := range unknown {
+	for _, e := range toSuspend {
 		m.suspended++
 		m.makeLate(e)
 		m.End(e, op.Outcome{Unsure: true})

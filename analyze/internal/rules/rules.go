@@ -71,7 +71,7 @@ func (p Pass) Review(o *op.Op) {
 	for i := range o.Notes {
 		p.warnOfOverlap(o, &o.Notes[i])
 	}
-	noteDoubtfulNeighbours(o)
+	notePossibleOverrun(o)
 }
 
 // Close reviews an operation whose verdict is final, and counts it in the coverage.

@@ -31,11 +31,11 @@ func (p Pass) checkGuardBytes(b *op.Buffer) {
 	}
 }
 
-// noteDoubtfulNeighbours withholds the pass from an operation beside whose buffer a change looks like an overrun, but may
+// notePossibleOverrun withholds the pass from an operation beside whose buffer a change looks like an overrun, but may
 // be another thread's store.
-func noteDoubtfulNeighbours(o *op.Op) {
+func notePossibleOverrun(o *op.Op) {
 	if o.Verdict == op.Checked && (mayHaveOverrun(o.Recv) || mayHaveOverrun(o.Send)) {
-		o.Note(op.NeighbourChanged)
+		o.Note(op.GuardBytesChanged)
 	}
 }
 
